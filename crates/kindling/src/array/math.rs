@@ -1,0 +1,115 @@
+//! Arithmetic on arrays. Every result and every scratch copy is taken from the allocator here,
+//! above the back ends, which is why they all give one curve.
+
+use super::{Array, DType};
+use crate::backend::{Axis, Formula, Kernel, MapOp, View};
+use crate::device::Device;
+use crate::error::Result;
+use crate::layout::{self, Dims, Layout};
+use std::ops::Range;
+
+impl Array {
+    pub fn full(shape: &[usize], value: f32, device: &Device) -> Result<Self> {
+        let out = Self::empty(shape, DType::F32, device)?;
+        out.assign(MapOp::Fill.with(value, 0.0), [])?;
+        Ok(out)
+    }
+
+    /// A new array: the formula of the inputs, broadcast to one shape.
+    pub fn map<const N: usize>(formula: impl Into<Formula>, inputs: [&Self; N]) -> Result<Self> {
+        let mut shape = inputs[0].layout.shape;
+        for input in inputs {
+            input.expect(DType::F32, "an input")?;
+            shape = layout::broadcast(&shape, input.shape())?;
+        }
+        if inputs.iter().all(|input| input.layout.is_contiguous()) {
+            let out = inputs[0].blank(&shape)?;
+            out.assign(formula, inputs)?;
+            return Ok(out);
+        }
+        // Work through the elements in the order in which the inputs have them in memory.
+        let order = layout::memory_order(&inputs.map(|input| input.layout.expand(&shape)));
+        let inputs = inputs.map(|x| x.with_layout(x.layout.expand(&shape).permute(&order)));
+        let out = inputs[0].blank(inputs[0].shape())?;
+        out.assign(formula, inputs.each_ref())?;
+        let mut back = order;
+        order.iter().enumerate().for_each(|(place, &dim)| back[dim] = place);
+        Ok(out.with_layout(out.layout.permute(&back)))
+    }
+
+    /// Overwrites this array with the formula of the inputs, of which it may be one.
+    pub fn assign<const N: usize>(&self, formula: impl Into<Formula>, inputs: [&Self; N]) -> Result<()> {
+        let inputs = inputs.map(|x| View { layout: x.layout.expand(self.shape()), ..x.view() });
+        self.run(Kernel::Map { formula: formula.into(), out: self.view(), inputs: &inputs })
+    }
+
+    pub fn scale(&self, factor: f32) -> Result<Self> {
+        // Adding -0.0 changes nothing, where 0.0 would lose the sign of a zero.
+        Self::map(MapOp::Affine.with(factor, -0.0), [self])
+    }
+
+    /// `self + other`, in place if nobody else can see `self`.
+    pub fn plus(self, other: &Self) -> Result<Self> {
+        let add = MapOp::Mix.with(1.0, 1.0);
+        if !self.is_exclusive() {
+            return Self::map(add, [&self, other]);
+        }
+        self.assign(add, [&self, other])?;
+        Ok(self)
+    }
+
+    /// `scale` times the sum over `dims`, each of which is left with a size of one.
+    pub fn sum(&self, dims: Range<usize>, scale: f32) -> Result<Self> {
+        self.expect(DType::F32, "the input")?;
+        let mut shape = self.layout.shape;
+        shape[dims.clone()].fill(1);
+        let out = self.blank(&shape)?;
+        let axis = Axis::around(self.shape(), dims);
+        self.run(Kernel::Sum { out: out.span(), x: self.view(), axis, scale })?;
+        Ok(out)
+    }
+
+    /// Undoes broadcasting: sums over the dimensions that `shape` lacks or has only once.
+    pub fn sum_to(mut self, shape: &[usize]) -> Result<Self> {
+        if self.shape() == shape {
+            return Ok(self);
+        }
+        let added = self.rank() - shape.len();
+        let target: Dims = std::iter::repeat_n(1, added).chain(shape.iter().copied()).collect();
+        while let Some(last) = (0..target.len()).rfind(|&dim| self.shape()[dim] != target[dim]) {
+            let first = (0..last).rfind(|&dim| target[dim] != 1).map_or(0, |kept| kept + 1);
+            self = self.sum(first..last + 1, 1.0)?;
+        }
+        self.reshape(shape)
+    }
+
+    /// `[m, k]` times `[k, n]`, or a batch of such, plus a bias if there is one.
+    pub fn matmul(&self, other: &Self, bias: Option<&Self>) -> Result<Self> {
+        let mut shape = self.layout.shape;
+        shape[self.rank() - 1] = other.shape()[other.rank() - 1];
+        let out = self.blank(&shape)?;
+        let nothing_to_multiply = self.numel() == 0 || other.numel() == 0;
+        match bias {
+            Some(bias) => out.assign(MapOp::Copy, [bias])?,
+            None if nothing_to_multiply => out.assign(MapOp::Fill, [])?,
+            None => {}
+        }
+        if !nothing_to_multiply {
+            let (a, b) = (self.as_blas_operand()?, other.as_blas_operand()?);
+            let (a, b, workspace) = (a.view(), b.view(), self.device().workspace()?);
+            self.run(Kernel::Matmul { out: out.span(), a, b, add: bias.is_some(), workspace })?;
+        }
+        Ok(out)
+    }
+
+    /// As `[batch, rows, columns]`, copied unless its rows or its columns lie side by side.
+    fn as_blas_operand(&self) -> Result<Self> {
+        let layout: Layout = match *self.shape() {
+            [rows, columns] => self.layout.expand(&[1, rows, columns]),
+            _ => self.layout,
+        };
+        let operand = self.with_layout(layout);
+        let usable = layout.row_pitch().or(layout.transpose(1, 2).row_pitch()).is_some();
+        if usable { Ok(operand) } else { operand.copy() }
+    }
+}

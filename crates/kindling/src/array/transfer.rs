@@ -1,0 +1,154 @@
+//! Copies: within a device, between devices, and to and from plain vectors.
+
+use super::{Array, DType};
+use crate::backend::{self, Kernel, MapOp, View};
+use crate::device::Device;
+use crate::error::{Result, invalid, require};
+use crate::layout::Layout;
+
+impl Array {
+    /// `bytes` holds the elements, little-endian, as GPUs and safetensors files have them.
+    pub fn from_bytes(bytes: &[u8], shape: &[usize], dtype: DType, device: &Device) -> Result<Self> {
+        let (given, needed) = (bytes.len() / dtype.size(), Layout::contiguous(shape)?.numel());
+        require!(given == needed, "{shape:?} takes {needed} values, not {given}");
+        let out = Self::empty(shape, dtype, device)?;
+        out.upload(bytes)?;
+        Ok(out)
+    }
+
+    /// Overwrites a contiguous array.
+    pub fn upload(&self, bytes: &[u8]) -> Result<()> {
+        if self.dtype == DType::I64 {
+            let values = bytes.as_chunks().0.iter().map(|bytes| i64::from_le_bytes(*bytes));
+            values.for_each(|value| self.widen_index_bounds((value, value)));
+        }
+        self.device().backend().upload(bytes, self.span())
+    }
+
+    pub fn from_f32(values: &[f32], shape: &[usize], device: &Device) -> Result<Self> {
+        let bytes: Vec<_> = values.iter().map(|value| value.to_le_bytes()).collect();
+        Self::from_bytes(bytes.as_flattened(), shape, DType::F32, device)
+    }
+
+    pub fn from_i64(values: &[i64], shape: &[usize], device: &Device) -> Result<Self> {
+        let bytes: Vec<_> = values.iter().map(|value| value.to_le_bytes()).collect();
+        Self::from_bytes(bytes.as_flattened(), shape, DType::I64, device)
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        // Before the vector is made: a dry array may be larger than the machine's memory.
+        if self.device().is_dry() {
+            return Err(backend::no_values());
+        }
+        let source = self.contiguous()?;
+        let mut bytes = vec![0; self.numel() * self.dtype.size()];
+        self.device().backend().download(source.span(), &mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn to_f32(&self) -> Result<Vec<f32>> {
+        self.expect(DType::F32, "the tensor")?;
+        Ok(self.to_bytes()?.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect())
+    }
+
+    pub fn to_i64(&self) -> Result<Vec<i64>> {
+        self.expect(DType::I64, "the tensor")?;
+        Ok(self.to_bytes()?.as_chunks().0.iter().map(|bytes| i64::from_le_bytes(*bytes)).collect())
+    }
+
+    /// A contiguous copy on any device.
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        let out = Self::empty(self.shape(), self.dtype, device)?;
+        out.copy_from(self)?;
+        Ok(out)
+    }
+
+    /// A contiguous copy in a buffer of its own.
+    pub fn copy(&self) -> Result<Self> {
+        self.to_device(self.device())
+    }
+
+    /// Overwrites this array with another of its shape and type, from another buffer.
+    pub fn copy_from(&self, source: &Self) -> Result<()> {
+        if source.device() != self.device() {
+            if !self.layout.is_contiguous() {
+                return self.copy_from(&source.to_device(self.device())?);
+            }
+            // Straight into place: loading from the host takes no second buffer on the device.
+            if !self.device().is_dry() {
+                return self.upload(&source.to_bytes()?);
+            }
+            // There are no values to move, but the bytes are counted as if there were.
+            self.inherit_index_bounds(&source.contiguous()?);
+            return Ok(());
+        }
+        if self.dtype == DType::F32 {
+            return self.assign(MapOp::Copy, [source]);
+        }
+        self.inherit_index_bounds(source);
+        for half in 0..2 {
+            let inputs = &[source.half(half)];
+            self.run(Kernel::Map { formula: MapOp::Copy.into(), out: self.half(half), inputs })?;
+        }
+        Ok(())
+    }
+
+    /// Sets every element of an `i64` array.
+    pub fn fill_i64(&self, value: i64) -> Result<()> {
+        if self.is_whole() {
+            self.buffer.index_bounds.set((value, value));
+        }
+        self.widen_index_bounds((value, value));
+        for (half, bits) in [value as u32, (value >> 32) as u32].into_iter().enumerate() {
+            let formula = MapOp::Fill.with(f32::from_bits(bits), 0.0);
+            self.run(Kernel::Map { formula, out: self.half(half), inputs: &[] })?;
+        }
+        Ok(())
+    }
+
+    /// Adds one to a counter, without waiting for the GPU when its value is known.
+    pub fn increment(&self) -> Result<()> {
+        let value = match self.buffer.index_bounds.get() {
+            (lowest, highest) if lowest == highest || self.device().is_dry() => highest,
+            _ => self.to_i64()?[0],
+        };
+        self.fill_i64(value.saturating_add(1))
+    }
+
+    /// The low or the high 32 bits of each `i64`, which kernels move as they move an `f32`.
+    fn half(&self, half: usize) -> View<'_> {
+        let strides = self.layout.strides.iter().map(|stride| stride * 2).collect();
+        let layout = Layout { strides, offset: self.layout.offset * 2 + half, ..self.layout };
+        View { layout, ..self.view() }
+    }
+
+    /// Notes that this array's values come from `source`.
+    pub fn inherit_index_bounds(&self, source: &Self) {
+        self.widen_index_bounds(source.buffer.index_bounds.get());
+    }
+
+    fn widen_index_bounds(&self, (low, high): (i64, i64)) {
+        let (lowest, highest) = self.buffer.index_bounds.get();
+        self.buffer.index_bounds.set((lowest.min(low), highest.max(high)));
+    }
+
+    /// Checks that these are indices below `limit`. `role` is what to call one in the error.
+    pub fn check_indices(&self, limit: usize, role: &str) -> Result<()> {
+        self.expect(DType::I64, role)?;
+        let outside = |value: &i64| !(0..limit as i64).contains(value);
+        let (lowest, highest) = self.buffer.index_bounds.get();
+        if self.numel() == 0 || lowest > highest || !(outside(&lowest) || outside(&highest)) {
+            return Ok(());
+        }
+        // The bounds are those of the whole buffer, and this view may leave the bad value out.
+        let values = match (self.device().is_dry(), self.is_whole()) {
+            (false, _) => self.to_i64()?,
+            (true, true) => vec![lowest, highest],
+            (true, false) => return Ok(()),
+        };
+        match values.into_iter().find(outside) {
+            Some(value) => Err(invalid(format!("{role} is {value}, outside 0..{limit}"))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Records ops as a graph, and walks it backward.
+
+mod backward;
+mod checkpoint;
+mod function;
+mod mode;
+mod node;
+pub(crate) mod tape;
+
+pub(crate) use backward::backward;
+pub use checkpoint::checkpoint;
+pub use function::{Context, Function};
+pub use mode::{GradMode, enable_grad, is_grad_enabled, no_grad};
+pub(crate) use node::{Kind, Node, Saver, live_nodes};
+
+use crate::array::Array;
+use crate::error::{Result, require};
+use crate::origin;
+use crate::tensor::{Tensor, Variable};
+use std::fmt::Debug;
+use std::rc::Rc;
+
+/// One gradient for each input of an op; `None` where none is needed.
+pub(crate) type Grads = Vec<Option<Array>>;
+
+/// How a node passes a gradient on.
+pub(crate) trait Backward {
+    /// A gradient may keep the shape that its input was broadcast to: it is summed back afterwards.
+    fn backward(&self, grad: Array, node: &Node) -> Result<Grads>;
+}
+
+/// A differentiable op. Its fields are its settings, and never tensors: whatever backward needs
+/// goes through the [`Saver`], where `inspect` can see it and backward can release it.
+pub(crate) trait Op: Backward + Debug + 'static {
+    fn forward(&self, inputs: &[&Array], save: &mut Saver<'_>) -> Result<Array>;
+}
+
+/// Runs an op, and records it if any input requires a gradient.
+#[track_caller]
+pub(crate) fn apply(name: &'static str, op: impl Op, inputs: &[&Tensor]) -> Result<Tensor> {
+    origin::begin(name);
+    run(Rc::new(op), inputs)
+}
+
+pub(crate) fn run(op: Rc<dyn Op>, inputs: &[&Tensor]) -> Result<Tensor> {
+    let arrays: Vec<_> = inputs.iter().map(|input| input.array()).collect();
+    for other in &arrays[1..] {
+        let (a, b) = (arrays[0].device(), other.device());
+        require!(a == b, "the tensors are on different devices, {a} and {b}; use `to_device`");
+    }
+    let recording = is_grad_enabled() && inputs.iter().any(|input| input.requires_grad());
+    let mut saver = Saver::new(inputs, recording);
+    let output = op.forward(&arrays, &mut saver)?;
+
+    let source = &inputs[0].variable;
+    let is_view = output.shares_buffer(&source.array);
+    let base = is_view.then(|| source.base.as_ref().unwrap_or(source).clone());
+    let output = Tensor::from_variable(Variable::new(output, base), origin::current());
+    tape::note(&op, inputs, &output);
+    saver.attach(op, &output);
+    Ok(output)
+}

@@ -1,0 +1,127 @@
+//! Matrix products.
+
+use super::vector::{sum_of, vectorized};
+use super::{read, threads, write};
+use crate::backend::{Span, View};
+
+/// A product of fewer multiplications than this stays on one thread.
+const WORTH_SHARING: usize = 1 << 20;
+
+/// A matrix at any strides.
+#[derive(Clone, Copy)]
+pub struct Matrix<'a> {
+    data: &'a [f32],
+    rows: usize,
+    columns: usize,
+    row_stride: usize,
+    column_stride: usize,
+}
+
+impl<'a> Matrix<'a> {
+    pub fn new(data: &'a [f32], rows: usize, columns: usize) -> Self {
+        Self { data, rows, columns, row_stride: columns, column_stride: 1 }
+    }
+
+    pub fn transposed(self) -> Self {
+        let Self { data, rows, columns, row_stride, column_stride } = self;
+        Self { data, rows: columns, columns: rows, row_stride: column_stride, column_stride: row_stride }
+    }
+
+    fn some_rows(self, first: usize, rows: usize) -> Self {
+        Self { data: &self.data[first * self.row_stride..], rows, ..self }
+    }
+
+    fn get(&self, row: usize, column: usize) -> f32 {
+        self.data[row * self.row_stride + column * self.column_stride]
+    }
+
+    fn is_whole(&self) -> bool {
+        (self.rows - 1) * self.row_stride + (self.columns - 1) * self.column_stride < self.data.len()
+    }
+}
+
+/// # Safety
+/// The kernel has passed `bounds::check`.
+pub unsafe fn batched(out: Span<'_>, a: View<'_>, b: View<'_>, add: bool) {
+    let (batch, m, k, n) = (a.layout.shape[0], a.layout.shape[1], a.layout.shape[2], b.layout.shape[2]);
+    // SAFETY: these are the lengths that were checked.
+    let (out, a_data, b_data) = unsafe {
+        (write(out, batch * m * n), read(a.span, a.layout.extent()), read(b.span, b.layout.extent()))
+    };
+    let matrix = |data, View { layout, .. }: &View<'_>, index: usize| Matrix {
+        data: &<&[f32]>::clone(&data)[layout.offset + index * layout.strides[0]..],
+        rows: layout.shape[1],
+        columns: layout.shape[2],
+        row_stride: layout.strides[1],
+        column_stride: layout.strides[2],
+    };
+    if batch > 1 {
+        let per_task = WORTH_SHARING.div_ceil(m * n * k);
+        return threads::for_each(out.chunks_mut(per_task * m * n).enumerate(), |(task, out)| {
+            for (index, out) in (task * per_task..).zip(out.chunks_mut(m * n)) {
+                multiply(out, matrix(a_data, &a, index), matrix(b_data, &b, index), add);
+            }
+        });
+    }
+    let (a, b) = (matrix(a_data, &a, 0), matrix(b_data, &b, 0));
+    let shared = m * n * k >= WORTH_SHARING && m > 1 && n > 1;
+    let rows = if shared { m.div_ceil(threads::count()).next_multiple_of(16) } else { m };
+    threads::for_each(out.chunks_mut(rows * n).enumerate(), |(task, out)| {
+        let a = a.some_rows(task * rows, out.len() / n);
+        if shared { general(out, a, b, add) } else { multiply(out, a, b, add) }
+    });
+}
+
+/// `out = a * b`, or `out += a * b`, on this thread.
+pub fn multiply(out: &mut [f32], a: Matrix<'_>, b: Matrix<'_>, add: bool) {
+    if b.columns == 1 {
+        times_vector(out, a, b, add);
+    } else if a.rows == 1 {
+        times_vector(out, b.transposed(), a.transposed(), add);
+    } else {
+        general(out, a, b, add);
+    }
+}
+
+fn general(out: &mut [f32], a: Matrix<'_>, b: Matrix<'_>, add: bool) {
+    assert!(a.is_whole() && b.is_whole() && a.columns == b.rows && out.len() == a.rows * b.columns);
+    // SAFETY: the line above has checked that each matrix lies inside its slice.
+    #[rustfmt::skip]
+    unsafe {
+        matrixmultiply::sgemm(
+            a.rows, a.columns, b.columns, 1.0,
+            a.data.as_ptr(), a.row_stride as isize, a.column_stride as isize,
+            b.data.as_ptr(), b.row_stride as isize, b.column_stride as isize,
+            f32::from(add), out.as_mut_ptr(), b.columns as isize, 1,
+        );
+    };
+}
+
+/// A blocked product would waste most of each block on a single column.
+fn times_vector(out: &mut [f32], a: Matrix<'_>, vector: Matrix<'_>, add: bool) {
+    if !add {
+        out.fill(0.0);
+    }
+    let k = a.columns;
+    vectorized(
+        #[inline(always)]
+        || {
+            if k > 1 && a.column_stride == 1 && vector.row_stride == 1 {
+                for (row, out) in out.iter_mut().enumerate() {
+                    let row = &a.data[row * a.row_stride..][..k];
+                    *out += sum_of(row, vector.data, row, |a, b, _| a * b) as f32;
+                }
+                return;
+            }
+            for column in 0..k {
+                let factor = vector.get(column, 0);
+                if a.row_stride == 1 {
+                    let column = &a.data[column * a.column_stride..];
+                    out.iter_mut().zip(column).for_each(|(out, a)| *out += a * factor);
+                } else {
+                    (0..a.rows).for_each(|row| out[row] += a.get(row, column) * factor);
+                }
+            }
+        },
+    );
+}

@@ -1,0 +1,40 @@
+//! Shapes only: counts bytes for programs too large to run.
+
+use super::{Driver, Kernel};
+use crate::error::{Error, ErrorKind, Result};
+use std::cell::Cell;
+
+#[derive(Default)]
+pub struct Dry {
+    next_address: Cell<usize>,
+}
+
+impl Driver for Dry {
+    fn kind(&self) -> &'static str {
+        "dry"
+    }
+
+    fn reserve(&self, bytes: usize) -> Result<Option<usize>> {
+        // The addresses are made up, but distinct, so that the bounds check sees no false overlap.
+        let end = self.next_address.get().checked_add(bytes);
+        Ok(end.map(|end| self.next_address.replace(end)))
+    }
+
+    unsafe fn release(&self, _address: usize, _bytes: usize) {}
+
+    unsafe fn upload(&self, _from: &[u8], _to: usize) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn download(&self, _from: usize, _to: &mut [u8]) -> Result<()> {
+        Err(no_values())
+    }
+
+    unsafe fn run(&self, _kernel: &Kernel<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub fn no_values() -> Error {
+    Error::new(ErrorKind::Device, "a dry device has shapes but no values; use a cpu or cuda device")
+}

@@ -1,0 +1,171 @@
+//! Raw memory and kernels, behind one small trait.
+//!
+//! This module is the boundary of the engine's `unsafe` code. What it offers is safe: a [`Span`]
+//! lies inside a live [`Segment`], and a kernel runs only after it has been checked to stay inside
+//! its spans.
+
+mod bounds;
+mod cpu;
+mod cuda;
+mod dry;
+mod kernel;
+
+pub use cpu::set_num_threads;
+pub use dry::no_values;
+pub use kernel::*;
+
+use crate::error::Result;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+trait Driver {
+    /// `cpu`, `cuda`, `dry` or `host`.
+    fn kind(&self) -> &'static str;
+
+    fn description(&self) -> String {
+        self.kind().to_owned()
+    }
+
+    /// The free bytes as the driver sees them, where there is a driver to ask.
+    fn free_bytes(&self) -> Result<Option<usize>> {
+        Ok(None)
+    }
+
+    /// The address of new memory, or `None` if there is not enough.
+    fn reserve(&self, bytes: usize) -> Result<Option<usize>>;
+
+    /// # Safety
+    /// The memory came from `reserve`, with this size, and is not used again.
+    unsafe fn release(&self, address: usize, bytes: usize);
+
+    /// # Safety
+    /// `to` is the start of at least `from.len()` reserved bytes.
+    unsafe fn upload(&self, from: &[u8], to: usize) -> Result<()>;
+
+    /// # Safety
+    /// `from` is the start of at least `to.len()` reserved bytes.
+    unsafe fn download(&self, from: usize, to: &mut [u8]) -> Result<()>;
+
+    /// # Safety
+    /// The kernel has passed `bounds::check`.
+    unsafe fn run(&self, kernel: &Kernel<'_>) -> Result<()>;
+
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A place where memory lives and kernels run.
+#[derive(Clone)]
+pub struct Backend(Rc<dyn Driver>);
+
+impl Backend {
+    pub fn cpu() -> Self {
+        Self(Rc::new(cpu::Cpu::Device))
+    }
+
+    pub fn host() -> Self {
+        Self(Rc::new(cpu::Cpu::Host))
+    }
+
+    pub fn cuda() -> Result<Self> {
+        Ok(Self(Rc::new(cuda::Cuda::open()?)))
+    }
+
+    pub fn dry() -> Self {
+        Self(Rc::new(dry::Dry::default()))
+    }
+
+    pub fn kind(&self) -> &'static str {
+        self.0.kind()
+    }
+
+    pub fn description(&self) -> String {
+        self.0.description()
+    }
+
+    pub fn free_bytes(&self) -> Result<Option<usize>> {
+        self.0.free_bytes()
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        self.0.synchronize()
+    }
+
+    pub fn reserve(&self, bytes: usize) -> Result<Option<Segment>> {
+        let address = self.0.reserve(bytes)?;
+        Ok(address.map(|address| Segment { backend: self.clone(), address, bytes }))
+    }
+
+    pub fn upload(&self, from: &[u8], to: Span<'_>) -> Result<()> {
+        if from.is_empty() {
+            return Ok(());
+        }
+        assert!(to.owner == self.id() && from.len() <= to.bytes, "an upload outside its buffer");
+        // SAFETY: the span is live, ours and large enough.
+        unsafe { self.0.upload(from, to.address) }
+    }
+
+    pub fn download(&self, from: Span<'_>, to: &mut [u8]) -> Result<()> {
+        if to.is_empty() {
+            return Ok(());
+        }
+        assert!(from.owner == self.id() && to.len() <= from.bytes, "a read outside its buffer");
+        // SAFETY: the span is live, ours and large enough.
+        unsafe { self.0.download(from.address, to) }
+    }
+
+    pub fn run(&self, kernel: &Kernel<'_>) -> Result<()> {
+        if !bounds::check(kernel, self.id()) {
+            return Ok(());
+        }
+        // SAFETY: checked on the line above, which panics otherwise.
+        unsafe { self.0.run(kernel) }
+    }
+
+    fn id(&self) -> usize {
+        Rc::as_ptr(&self.0).addr()
+    }
+}
+
+/// One piece of memory from the driver, given back on drop.
+pub struct Segment {
+    backend: Backend,
+    address: usize,
+    bytes: usize,
+}
+
+impl Segment {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn span(&self, offset: usize, bytes: usize) -> Span<'_> {
+        assert!(offset <= self.bytes && bytes <= self.bytes - offset, "outside the segment");
+        Span { address: self.address + offset, bytes, owner: self.backend.id(), life: PhantomData }
+    }
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        // SAFETY: this is the memory that `reserve` gave, and no span of it is left.
+        unsafe { self.backend.0.release(self.address, self.bytes) }
+    }
+}
+
+/// A borrowed stretch of a segment.
+#[derive(Clone, Copy, Default)]
+pub struct Span<'a> {
+    address: usize,
+    bytes: usize,
+    owner: usize,
+    life: PhantomData<&'a ()>,
+}
+
+impl Span<'_> {
+    /// The part after the first `bytes`.
+    pub fn skip(self, bytes: usize) -> Self {
+        let bytes = bytes.min(self.bytes);
+        Self { address: self.address + bytes, bytes: self.bytes - bytes, ..self }
+    }
+}

@@ -1,0 +1,163 @@
+//! Seeded random numbers that are the same on every device.
+
+use crate::array::Array;
+use crate::backend::{random_bits, unit_interval};
+use crate::device::Device;
+use crate::error::{Result, require};
+use crate::tensor::Tensor;
+use crate::{DType, origin};
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+/// A stream of random numbers, and the device on which it makes tensors. Clones share the stream.
+///
+/// ```
+/// # use kindling::*;
+/// let draw = |name| Generator::new(7, &Device::cpu()).stream(name).normal(&[2])?.to_vec();
+/// assert_eq!(draw("data")?, draw("data")?);
+/// assert_ne!(draw("data")?, draw("model")?);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Generator {
+    key: u64,
+    draws: Rc<Cell<u64>>,
+    device: Device,
+}
+
+/// The keys that were drawn during some work, so that it can be done again with the same numbers.
+#[derive(Default)]
+struct Replay {
+    keys: Vec<u64>,
+    next: usize,
+}
+
+thread_local! {
+    /// One for each checkpoint that is running, the innermost last.
+    static REPLAYS: RefCell<Vec<Replay>> = RefCell::default();
+}
+
+/// Runs `work`, whose draws get `keys` while those last. Returns all the keys that it used.
+pub(crate) fn with_keys<T>(keys: Vec<u64>, work: impl FnOnce() -> T) -> (T, Vec<u64>) {
+    REPLAYS.with_borrow_mut(|replays| replays.push(Replay { keys, next: 0 }));
+    let result = work();
+    (result, REPLAYS.with_borrow_mut(Vec::pop).unwrap_or_default().keys)
+}
+
+impl Generator {
+    /// The stream of this seed.
+    pub fn new(seed: u64, device: &Device) -> Self {
+        Self { key: random_bits(seed, 0), draws: Rc::default(), device: device.clone() }
+    }
+
+    /// A separate stream, from its start. It depends on the name and not on what has been drawn.
+    pub fn stream(&self, name: &str) -> Self {
+        let key = name.bytes().fold(!self.key, |key, byte| random_bits(key, byte.into()));
+        Self { key, draws: Rc::default(), device: self.device.clone() }
+    }
+
+    /// The same stream, making its tensors on another device.
+    pub fn on(&self, device: &Device) -> Self {
+        Self { device: device.clone(), ..self.clone() }
+    }
+
+    /// Where it makes its tensors.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Each draw takes one key, however many numbers it makes from it.
+    pub(crate) fn next_key(&self) -> u64 {
+        REPLAYS.with_borrow_mut(|replays| {
+            let replayed = replays.iter().rev().find_map(|replay| replay.keys.get(replay.next));
+            let fresh = || random_bits(self.key, self.draws.replace(self.draws.get() + 1));
+            let key = replayed.copied().unwrap_or_else(fresh);
+            for replay in replays {
+                if replay.next == replay.keys.len() {
+                    replay.keys.push(key);
+                }
+                replay.next += 1;
+            }
+            key
+        })
+    }
+
+    /// A tensor from the normal distribution, with mean 0 and deviation 1.
+    #[track_caller]
+    pub fn normal(&self, shape: &[usize]) -> Result<Tensor> {
+        origin::begin("normal");
+        self.bell(shape)
+    }
+
+    /// `normal`, and below `uniform`, for layers, whose own name then stands on the tensor.
+    pub(crate) fn bell(&self, shape: &[usize]) -> Result<Tensor> {
+        self.tensor(shape, DType::F32, |key, bytes| {
+            // The Box-Muller transform makes two normal numbers from two uniform ones.
+            for (index, pair) in (0..).zip(bytes.as_chunks_mut().0.chunks_mut(2)) {
+                let bits = random_bits(key, index);
+                let radius = (-2.0 * (1.0 - unit_interval(bits)).ln()).sqrt();
+                let (sin, cos) = (std::f32::consts::TAU * unit_interval(bits << 24)).sin_cos();
+                pair.iter_mut().zip([sin, cos]).for_each(|(to, x)| *to = (radius * x).to_le_bytes());
+            }
+        })
+    }
+
+    /// A tensor spread evenly between `low` and `high`. It is quicker to draw than a normal one.
+    #[track_caller]
+    pub fn uniform(&self, shape: &[usize], low: f32, high: f32) -> Result<Tensor> {
+        origin::begin("uniform");
+        self.spread(shape, low, high)
+    }
+
+    pub(crate) fn spread(&self, shape: &[usize], low: f32, high: f32) -> Result<Tensor> {
+        require!(low <= high && (high - low).is_finite(), "{low}..{high} is not a range");
+        self.tensor(shape, DType::F32, |key, bytes| {
+            for (index, to) in (0..).zip(bytes.as_chunks_mut().0) {
+                *to = (low + (high - low) * unit_interval(random_bits(key, index))).to_le_bytes();
+            }
+        })
+    }
+
+    /// An `i64` tensor of numbers in `0..limit`.
+    #[track_caller]
+    pub fn indices(&self, shape: &[usize], limit: usize) -> Result<Tensor> {
+        origin::begin("indices");
+        require!(limit > 0 && i64::try_from(limit).is_ok(), "cannot draw from 0..{limit}");
+        self.tensor(shape, DType::I64, |key, bytes| {
+            for (index, to) in (0..).zip(bytes.as_chunks_mut().0) {
+                *to = (random_bits(key, index) % limit as u64).to_le_bytes();
+            }
+        })
+    }
+
+    /// One number in `[0, 1)`.
+    pub fn next_f32(&self) -> f32 {
+        unit_interval(self.next_key())
+    }
+
+    /// One number in `0..limit`; zero if the limit is zero.
+    pub fn below(&self, limit: usize) -> usize {
+        (self.next_key() % limit.max(1) as u64) as usize
+    }
+
+    /// The numbers `0..count` in a random order.
+    pub fn permutation(&self, count: usize) -> Vec<usize> {
+        let (key, mut order) = (self.next_key(), Vec::from_iter(0..count));
+        for last in (1..count).rev() {
+            order.swap(last, (random_bits(key, last as u64) % (last as u64 + 1)) as usize);
+        }
+        order
+    }
+
+    /// The numbers are made on the host, so they cannot differ between back ends.
+    fn tensor(&self, shape: &[usize], dtype: DType, fill: impl Fn(u64, &mut [u8])) -> Result<Tensor> {
+        // The device's block comes first: a size that cannot fit is then an error, not an abort.
+        let (array, key) = (Array::empty(shape, dtype, &self.device)?, self.next_key());
+        if !self.device.is_dry() {
+            let mut bytes = vec![0; array.numel() * dtype.size()];
+            fill(key, &mut bytes);
+            array.upload(&bytes)?;
+        }
+        Ok(Tensor::from_array(array))
+    }
+}

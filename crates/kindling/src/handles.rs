@@ -1,0 +1,63 @@
+//! The list of live [`Tensor`](crate::Tensor) handles, from which `inspect` starts its search.
+//!
+//! Graph nodes and gradients use no handles, so each one listed here is held by the user's code,
+//! directly or through a layer or an optimizer.
+
+use crate::origin::Origin;
+use crate::tensor::Variable;
+use std::backtrace::Backtrace;
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+
+pub struct Handle {
+    /// Handles are numbered in the order in which they are made.
+    pub id: u64,
+    pub origin: Origin,
+    pub variable: Weak<Variable>,
+    pub watched: bool,
+}
+
+#[derive(Default)]
+pub struct Handles {
+    pub slots: Vec<Option<Handle>>,
+    vacant: Vec<usize>,
+    made: u64,
+    /// The stack at each watched handle's drop. Its drop glue names the type that held it.
+    pub last_words: Vec<(u64, Backtrace)>,
+    /// The handles that have been dropped; `None` while nobody asks.
+    pub dropped: Option<Vec<u64>>,
+}
+
+thread_local! {
+    pub static HANDLES: RefCell<Handles> = RefCell::default();
+}
+
+/// Lists a new handle, and returns its slot. While the thread ends there may be no list.
+pub fn add(variable: &Rc<Variable>, origin: Origin) -> usize {
+    let add = |handles: &RefCell<Handles>| {
+        let handles = &mut *handles.borrow_mut();
+        handles.made += 1;
+        let variable = Rc::downgrade(variable);
+        let slot = handles.vacant.pop().unwrap_or_else(|| {
+            handles.slots.push(None);
+            handles.slots.len() - 1
+        });
+        handles.slots[slot] = Some(Handle { id: handles.made, origin, variable, watched: false });
+        slot
+    };
+    HANDLES.try_with(add).unwrap_or_default()
+}
+
+pub fn remove(slot: usize) {
+    let _ = HANDLES.try_with(|handles| {
+        let handles = &mut *handles.borrow_mut();
+        handles.vacant.push(slot);
+        let Some(handle) = handles.slots[slot].take() else { return };
+        if handle.watched {
+            handles.last_words.push((handle.id, Backtrace::force_capture()));
+        }
+        if let Some(dropped) = &mut handles.dropped {
+            dropped.push(handle.id);
+        }
+    });
+}

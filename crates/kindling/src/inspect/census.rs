@@ -1,0 +1,168 @@
+//! For each live buffer, one path from a handle in the user's code.
+
+use super::{Address, Origin};
+use crate::array::Array;
+use crate::autograd::{Kind, Node};
+use crate::device::Device;
+use crate::handles::HANDLES;
+use crate::tensor::Variable;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+/// Who holds a device's memory at one moment.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Census {
+    /// Every live handle, oldest first.
+    pub roots: Vec<Root>,
+    /// For each of the devices, why each block is alive. A block that is not listed is working
+    /// memory of the op that is running.
+    pub holds: Vec<HashMap<Address, Hold>>,
+}
+
+/// A [`Tensor`](crate::Tensor) handle. Graphs hold none, so each is the user's, or that of a layer
+/// or an optimizer of theirs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Root {
+    /// Names the handle to [`watch`](super::watch) and in a [`Cycle`](super::Cycle).
+    pub id: u64,
+    /// Where the handle was made or cloned.
+    pub origin: Origin,
+    /// The graph nodes that it holds, and no older root does.
+    pub nodes: usize,
+}
+
+/// Why one block is alive. Where there are several reasons, this is the most direct, and among
+/// those the oldest, so each block is counted once.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Hold {
+    /// An index into [`Census::roots`]; `None` for the workspace.
+    pub root: Option<usize>,
+    /// How the root reaches it.
+    pub link: Link,
+}
+
+/// How a handle reaches a block.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Link {
+    /// It is the tensor's own buffer.
+    #[non_exhaustive]
+    Buffer {
+        /// The bytes of the tensor's elements. A view may see only a few of the buffer's.
+        seen: usize,
+    },
+    /// It is the tensor's gradient.
+    Gradient,
+    /// An op in the tensor's graph saved it.
+    #[non_exhaustive]
+    Saved {
+        /// The op.
+        by: Origin,
+        /// What it is to the op, such as `input`.
+        slot: &'static str,
+        /// Whether a backward has gone through the op, and kept it with `retain_graph`.
+        visited: bool,
+    },
+    /// It is a leaf of the tensor's graph, or such a leaf's gradient.
+    Leaf,
+    /// It is the matrix library's workspace.
+    Workspace,
+}
+
+/// Finds what holds each block on these devices, in time linear in the handles and nodes.
+///
+/// ```
+/// # use kindling::{inspect::Link, *};
+/// let device = Device::cpu();
+/// let x = Tensor::zeros(&[3], &device)?.requires_grad_(true)?;
+/// let _total = x.exp()?.sum()?;
+/// let census = inspect::census(&[device]);
+/// let saved = census.holds[0].values().find(|hold| matches!(hold.link, Link::Saved { .. })).unwrap();
+/// assert_eq!(census.roots[saved.root.unwrap()].origin.op, "sum");
+/// # Ok::<(), Error>(())
+/// ```
+pub fn census(devices: &[Device]) -> Census {
+    let mut handles: Vec<(Root, Rc<Variable>)> = HANDLES.with_borrow(|handles| {
+        let live = handles.slots.iter().flatten();
+        live.filter_map(|handle| {
+            Some((Root { id: handle.id, origin: handle.origin, nodes: 0 }, handle.variable.upgrade()?))
+        })
+        .collect()
+    });
+    handles.sort_by_key(|(root, _)| root.id);
+
+    let workspace = |device: &Device| {
+        let hold = |address| (address, Hold { root: None, link: Link::Workspace });
+        device.workspace_address().map(hold).into_iter().collect()
+    };
+    let holds = devices.iter().map(workspace).collect();
+    let mut search = Search { devices, holds, seen: HashSet::new() };
+    for (root, (_, variable)) in handles.iter().enumerate() {
+        let seen = variable.array.numel() * variable.array.dtype.size();
+        search.claim(&variable.array, root, Link::Buffer { seen });
+    }
+    for (root, (_, variable)) in handles.iter().enumerate() {
+        search.claim_gradients(variable, root, &Link::Gradient);
+    }
+    for (root, (found, variable)) in handles.iter_mut().enumerate() {
+        found.nodes = search.walk_graph(variable, root);
+    }
+    Census { roots: handles.into_iter().map(|(root, _)| root).collect(), holds: search.holds }
+}
+
+struct Search<'a> {
+    devices: &'a [Device],
+    holds: Vec<HashMap<Address, Hold>>,
+    seen: HashSet<u64>,
+}
+
+/// A variable, and the one that it is a view of.
+fn with_base(variable: &Variable) -> impl Iterator<Item = &Variable> {
+    std::iter::once(variable).chain(variable.base.as_deref())
+}
+
+fn nodes_of(variable: &Variable) -> impl Iterator<Item = Rc<Node>> {
+    with_base(variable).filter_map(|variable| variable.node.get().cloned())
+}
+
+impl Search<'_> {
+    fn claim(&mut self, array: &Array, root: usize, link: Link) {
+        let device = self.devices.iter().position(|device| device == array.device());
+        if let (Some(device), Some(address)) = (device, array.address()) {
+            self.holds[device].entry(address).or_insert(Hold { root: Some(root), link });
+        }
+    }
+
+    fn claim_gradients(&mut self, variable: &Variable, root: usize, link: &Link) {
+        for variable in with_base(variable) {
+            variable.grad.borrow().iter().for_each(|grad| self.claim(grad, root, link.clone()));
+        }
+    }
+
+    /// Claims what the graph holds, and returns how many of its nodes were new.
+    fn walk_graph(&mut self, start: &Variable, root: usize) -> usize {
+        let (mut unseen, before) = (Vec::from_iter(nodes_of(start)), self.seen.len());
+        while let Some(node) = unseen.pop() {
+            if !self.seen.insert(node.sequence) {
+                continue;
+            }
+            unseen.extend(node.edges.iter().filter_map(|edge| edge.node.clone()));
+            if let Kind::Leaf(leaf) = &node.kind {
+                self.claim(&leaf.array, root, Link::Leaf);
+                self.claim_gradients(leaf, root, &Link::Leaf);
+                unseen.extend(nodes_of(leaf));
+            }
+            for slot in &*node.saved.borrow() {
+                let Some(variable) = &slot.variable else { continue };
+                let link = Link::Saved { by: node.origin, slot: slot.name, visited: node.visited.get() };
+                self.claim(&variable.array, root, link);
+                self.claim_gradients(variable, root, &Link::Leaf);
+                unseen.extend(nodes_of(variable));
+            }
+        }
+        self.seen.len() - before
+    }
+}

@@ -1,0 +1,81 @@
+//! Looks inside a running program: where its memory is, and what holds it.
+
+mod census;
+mod cycles;
+
+pub use crate::allocator::{Action, Address, Block, Event};
+pub use crate::optim::witness::{Fingerprint, fingerprints, witness_training};
+pub use crate::origin::Origin;
+pub use census::{Census, Hold, Link, Root, census};
+pub use cycles::{Cycle, break_cycles, last_words, watch};
+
+use crate::device::Device;
+use std::rc::Rc;
+
+/// How many graph nodes are alive on this thread.
+///
+/// ```
+/// # use kindling::*;
+/// let x = Tensor::zeros(&[3], &Device::cpu())?.requires_grad_(true)?;
+/// let loss = x.exp()?.sum()?;
+/// loss.backward()?;
+/// assert_eq!(inspect::live_nodes(), 3); // the leaf's, exp and sum
+/// drop(loss);
+/// assert_eq!(inspect::live_nodes(), 0);
+/// # Ok::<(), Error>(())
+/// ```
+pub fn live_nodes() -> usize {
+    crate::autograd::live_nodes()
+}
+
+/// One piece of memory from the driver.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Segment {
+    /// Its bytes.
+    pub size: usize,
+    /// Whether it serves requests of up to 1 MiB. Otherwise it serves the larger ones.
+    pub small: bool,
+    /// Its blocks, free ones too, in order and with no gaps.
+    pub blocks: Vec<Block>,
+}
+
+/// The device's segments, oldest first: PyTorch's `memory_snapshot`.
+///
+/// ```
+/// # use kindling::*;
+/// let device = Device::cpu();
+/// let _x = Tensor::zeros(&[3], &device)?;
+/// let sizes: Vec<_> = inspect::segments(&device)[0].blocks.iter().map(|block| block.size).collect();
+/// assert_eq!(sizes, [512, (2 << 20) - 512]);
+/// # Ok::<(), Error>(())
+/// ```
+pub fn segments(device: &Device) -> Vec<Segment> {
+    let allocator = device.allocator();
+    let segments = allocator.segments.iter().map(|(&segment, cached)| {
+        let all = Address { segment, offset: 0 }..Address { segment: segment + 1, offset: 0 };
+        let blocks = allocator.blocks.range(all).map(|(_, block)| *block).collect();
+        Segment { size: cached.memory.bytes(), small: cached.small, blocks }
+    });
+    segments.collect()
+}
+
+/// Calls `observer` after each thing that the device's allocator does, in place of any earlier
+/// observer. It may look at the program, but must not make or drop tensors.
+///
+/// ```
+/// # use kindling::*;
+/// let device = Device::cpu();
+/// inspect::observe(&device, |event| println!("{:?} {}", event.action, event.size));
+/// Tensor::zeros(&[3], &device)?; // Reserve 2097152, Allocate 512, Free 512
+/// inspect::stop_observing(&device);
+/// # Ok::<(), Error>(())
+/// ```
+pub fn observe(device: &Device, observer: impl Fn(&Event) + 'static) {
+    device.set_observer(Some(Rc::new(observer)));
+}
+
+/// Drops the device's observer.
+pub fn stop_observing(device: &Device) {
+    device.set_observer(None);
+}

@@ -1,0 +1,230 @@
+//! Shapes and strides: where in its buffer each element of a tensor lies.
+
+use crate::error::{Result, require};
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+
+pub const MAX_DIMS: usize = 6;
+/// Far above any device's memory, and low enough that no byte count can overflow.
+const MAX_ELEMENTS: usize = usize::MAX >> 12;
+
+/// A short list of sizes or strides, kept inline so that an op allocates nothing for it.
+#[derive(Clone, Copy, Default, PartialEq)]
+#[repr(C)]
+pub struct Dims {
+    len: usize,
+    items: [usize; MAX_DIMS],
+}
+
+impl Dims {
+    pub fn push(&mut self, item: usize) {
+        self.items[self.len] = item;
+        self.len += 1;
+    }
+}
+
+impl FromIterator<usize> for Dims {
+    fn from_iter<I: IntoIterator<Item = usize>>(items: I) -> Self {
+        let mut dims = Self::default();
+        items.into_iter().for_each(|item| dims.push(item));
+        dims
+    }
+}
+
+impl Deref for Dims {
+    type Target = [usize];
+    fn deref(&self) -> &[usize] {
+        &self.items[..self.len]
+    }
+}
+
+impl DerefMut for Dims {
+    fn deref_mut(&mut self) -> &mut [usize] {
+        &mut self.items[..self.len]
+    }
+}
+
+impl fmt::Debug for Dims {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
+
+/// Element `[i, j, ..]` lies at `offset + i * strides[0] + j * strides[1] + ..`.
+///
+/// The CUDA kernels take this struct as it is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(C)]
+pub struct Layout {
+    pub shape: Dims,
+    pub strides: Dims,
+    pub offset: usize,
+}
+
+impl Layout {
+    /// Row after row, with no gaps.
+    pub fn contiguous(shape: &[usize]) -> Result<Self> {
+        require!(shape.len() <= MAX_DIMS, "{shape:?} has more than {MAX_DIMS} dimensions");
+        let sizes: Dims = shape.iter().copied().collect();
+        let mut strides = sizes;
+        let mut count = 1_usize;
+        for dim in (0..shape.len()).rev() {
+            strides[dim] = count;
+            count = count.saturating_mul(shape[dim].max(1));
+        }
+        require!(count <= MAX_ELEMENTS, "the size of {shape:?} overflows");
+        Ok(Self { shape: sizes, strides, offset: 0 })
+    }
+
+    pub fn numel(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// How many elements of the buffer it takes to cover this layout.
+    pub fn extent(&self) -> usize {
+        if self.numel() == 0 {
+            return 0;
+        }
+        self.offset + self.dims().map(|(size, stride)| (size - 1) * stride).sum::<usize>() + 1
+    }
+
+    pub fn is_contiguous(&self) -> bool {
+        let mut expected = 1;
+        for (size, stride) in self.dims().rev() {
+            if size != 1 && stride != expected {
+                return self.numel() == 0;
+            }
+            expected *= size;
+        }
+        true
+    }
+
+    fn dims(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+        self.shape.iter().copied().zip(self.strides.iter().copied())
+    }
+
+    /// For `[batch, rows, columns]` whose rows each lie side by side: from one row to the next.
+    pub fn row_pitch(&self) -> Option<usize> {
+        let (rows, columns) = (self.shape[1], self.shape[2]);
+        let pitch = if rows == 1 { columns } else { self.strides[1] };
+        ((columns == 1 || self.strides[2] == 1) && pitch >= columns).then_some(pitch)
+    }
+
+    pub fn transpose(mut self, a: usize, b: usize) -> Self {
+        self.shape.swap(a, b);
+        self.strides.swap(a, b);
+        self
+    }
+
+    pub fn permute(&self, order: &[usize]) -> Self {
+        let pick = |from: &Dims| order.iter().map(|&dim| from[dim]).collect();
+        Self { shape: pick(&self.shape), strides: pick(&self.strides), offset: self.offset }
+    }
+
+    pub fn narrow(mut self, dim: usize, start: usize, length: usize) -> Self {
+        self.offset += start * self.strides[dim];
+        self.shape[dim] = length;
+        self
+    }
+
+    /// Repeats the elements to fill `shape`, by giving the repeated dimensions a stride of zero.
+    pub fn expand(&self, shape: &[usize]) -> Self {
+        let added = shape.len() - self.shape.len();
+        let stride = |dim: usize| match dim.checked_sub(added) {
+            Some(own) if self.shape[own] == shape[dim] => self.strides[own],
+            _ => 0,
+        };
+        let strides = (0..shape.len()).map(stride).collect();
+        Self { shape: shape.iter().copied().collect(), strides, offset: self.offset }
+    }
+
+    /// The same elements in the same order, in as few dimensions as can be (at least one).
+    pub fn merged(&self) -> Self {
+        let mut merged = Self { shape: Dims::default(), strides: Dims::default(), ..*self };
+        for (size, stride) in self.dims().filter(|&(size, _)| size != 1) {
+            match merged.shape.len().checked_sub(1) {
+                Some(last) if merged.strides[last] == size * stride => {
+                    merged.shape[last] *= size;
+                    merged.strides[last] = stride;
+                }
+                _ => {
+                    merged.shape.push(size);
+                    merged.strides.push(stride);
+                }
+            }
+        }
+        if merged.shape.is_empty() {
+            merged.shape.push(1);
+            merged.strides.push(1);
+        }
+        merged
+    }
+
+    /// The same elements under another shape, or `None` if that would need a copy.
+    pub fn reshape(&self, shape: &[usize]) -> Result<Option<Self>> {
+        let mut reshaped = Self { offset: self.offset, ..Self::contiguous(shape)? };
+        require!(reshaped.numel() == self.numel(), "cannot make {:?} into {shape:?}", self.shape);
+        if self.is_contiguous() {
+            return Ok(Some(reshaped));
+        }
+        // Each evenly spaced run of elements must be cut into whole new dimensions.
+        let merged = self.merged();
+        let mut runs = merged.dims().rev();
+        let (mut left, mut stride) = (1, 1);
+        for dim in (0..shape.len()).rev() {
+            if left == 1 && shape[dim] != 1 {
+                (left, stride) = runs.next().expect("both shapes have as many elements");
+            }
+            if left % shape[dim] != 0 {
+                return Ok(None);
+            }
+            reshaped.strides[dim] = stride;
+            (left, stride) = (left / shape[dim], stride * shape[dim]);
+        }
+        Ok(Some(reshaped))
+    }
+}
+
+/// The shape that two shapes broadcast to, by NumPy's rule.
+pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Dims> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape: Dims = long.iter().copied().collect();
+    for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        require!(*size == other || *size == 1 || other == 1, "{a:?} and {b:?} do not broadcast");
+        if *size == 1 {
+            *size = other;
+        }
+    }
+    Ok(shape)
+}
+
+/// The dimensions of an element-wise result from outermost to innermost in memory.
+///
+/// As in PyTorch, the result of a transposed input is transposed too. That decides whether a later
+/// `reshape` is a view or a copy. The first input that has an opinion on two dimensions wins.
+pub fn memory_order(inputs: &[Layout]) -> Dims {
+    let shape = inputs[0].shape;
+    let belongs_outside = |a: usize, b: usize| {
+        inputs.iter().find_map(|input| match (input.strides[a], input.strides[b]) {
+            (0, _) | (_, 0) => None,
+            (first, second) if first == second => (shape[a] > shape[b]).then_some(true),
+            (first, second) => Some(first > second),
+        })
+    };
+    let mut order: Dims = (0..shape.len()).rev().collect();
+    for start in 1..order.len() {
+        let mut moving = start;
+        for inner in (0..start).rev() {
+            match belongs_outside(order[inner], order[moving]) {
+                Some(true) => {
+                    order.swap(inner, moving);
+                    moving = inner;
+                }
+                Some(false) => break,
+                None => {}
+            }
+        }
+    }
+    order.reverse();
+    order
+}

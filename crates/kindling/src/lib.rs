@@ -1,0 +1,69 @@
+//! A small, eager autograd engine that counts device memory as PyTorch does, on any machine.
+//!
+//! ```
+//! use kindling::nn::{Linear, Module};
+//! use kindling::optim::Optimizer;
+//! use kindling::{Device, Generator};
+//!
+//! let device = Device::cpu();
+//! let rng = Generator::new(0, &device);
+//! let model = Linear::new(8, 1, &rng)?;
+//! let optimizer = Optimizer::adam(model.parameters(), 0.01)?;
+//! let (x, y) = (rng.normal(&[32, 8])?, rng.normal(&[32, 1])?);
+//!
+//! let mut allocated = Vec::new();
+//! for _ in 0..3 {
+//!     optimizer.zero_grad();
+//!     model.forward(&x)?.mse_loss(&y)?.backward()?;
+//!     optimizer.step()?;
+//!     allocated.push(device.memory_stats().allocated);
+//! }
+//! assert_eq!(allocated[0], allocated[2]); // a healthy loop is flat
+//! # Ok::<(), kindling::Error>(())
+//! ```
+//!
+//! # Who holds what
+//!
+//! - A [`Tensor`] holds its buffer and the graph node that made it.
+//! - A node holds the nodes of its inputs and what its op *saved*. Each op's page says what that is.
+//! - Backward releases what was saved. The nodes stay for as long as someone holds them.
+//! - A parameter's node holds the parameter, and so its gradient.
+//! - A view, and a [`Tensor::detach`], share the whole buffer.
+//!
+//! # Reading the source
+//!
+//! From the bottom up: `backend` (raw memory and kernels), `allocator`, `device`, `array` (numbers
+//! with no graph), `tensor`, `autograd`, `ops`, then [`nn`], [`optim`], [`data`] and [`inspect`].
+#![warn(missing_docs)]
+
+mod allocator;
+mod array;
+mod autograd;
+#[allow(unsafe_code)]
+mod backend;
+mod callback;
+pub mod data;
+mod device;
+mod error;
+mod generator;
+mod handles;
+mod hooks;
+pub mod inspect;
+mod layout;
+pub mod nn;
+mod ops;
+pub mod optim;
+mod origin;
+mod self_test;
+mod tensor;
+
+pub use allocator::MemoryStats;
+pub use array::DType;
+pub use autograd::{Context, Function, GradMode, checkpoint, enable_grad, is_grad_enabled, no_grad};
+pub use backend::set_num_threads;
+pub use device::Device;
+pub use error::{Error, ErrorKind, Result};
+pub use generator::Generator;
+pub use hooks::HookHandle;
+pub use ops::INFER;
+pub use tensor::Tensor;

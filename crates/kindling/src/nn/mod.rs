@@ -1,0 +1,25 @@
+//! Layers, and models made of them.
+//!
+//! Cloning a layer gives another handle to the same parameters and hooks, as assigning does in
+//! Python.
+
+mod layers;
+mod module;
+mod norm;
+mod parallel;
+mod recurrent;
+mod sequential;
+mod state_dict;
+mod stateless;
+mod trace;
+
+pub use crate::ops::BatchNormOptions;
+pub use layers::{Conv2d, Embedding, Linear};
+pub use module::{Hooks, Module, Parts};
+pub use norm::{BatchNorm, LayerNorm};
+pub use parallel::DataParallel;
+pub use recurrent::RnnCell;
+pub use sequential::Sequential;
+pub use state_dict::StateDict;
+pub use stateless::{Dropout, Flatten, MaxPool2d, Relu, Sigmoid, Tanh};
+pub use trace::{Traced, trace};

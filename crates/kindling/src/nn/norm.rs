@@ -1,0 +1,135 @@
+//! Normalisation layers.
+
+use super::layers::parameter;
+use super::{BatchNormOptions, Hooks, Module, Parts};
+use crate::array::Array;
+use crate::{Device, Result, Tensor, origin};
+use std::cell::Cell;
+use std::rc::Rc;
+
+fn filled(count: usize, value: f32, device: &Device) -> Result<Tensor> {
+    Array::full(&[count], value, device).map(Tensor::from_array)
+}
+
+/// [`Tensor::batch_norm`] with its running statistics: PyTorch's `BatchNorm1d` and `BatchNorm2d`.
+///
+/// ```
+/// # use kindling::{nn::*, *};
+/// # let device = Device::cpu();
+/// let layer = BatchNorm::new(3, &device)?;
+/// layer.forward(&Tensor::full(&[8, 3], 10.0, &device)?)?;
+/// assert_eq!(layer.running_mean.to_vec()?, [1.0; 3]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct BatchNorm {
+    /// Each channel's scale.
+    pub weight: Tensor,
+    /// Each channel's shift.
+    pub bias: Tensor,
+    /// The mean that evaluation uses.
+    pub running_mean: Tensor,
+    /// The variance that evaluation uses.
+    pub running_var: Tensor,
+    batches: Tensor,
+    training: Rc<Cell<bool>>,
+    hooks: Hooks,
+}
+
+impl BatchNorm {
+    /// A layer in training mode.
+    #[track_caller]
+    pub fn new(channels: usize, device: &Device) -> Result<Self> {
+        origin::begin("BatchNorm::new");
+        Ok(Self {
+            weight: parameter(filled(channels, 1.0, device)?),
+            bias: parameter(filled(channels, 0.0, device)?),
+            running_mean: filled(channels, 0.0, device)?,
+            running_var: filled(channels, 1.0, device)?,
+            batches: Tensor::from_array(Array::from_i64(&[0], &[], device)?),
+            training: Rc::new(Cell::new(true)),
+            hooks: Hooks::default(),
+        })
+    }
+}
+
+impl Module for BatchNorm {
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        let options = BatchNormOptions { training: self.training.get(), ..Default::default() };
+        let y = x.batch_norm(&self.running_mean, &self.running_var, &self.weight, &self.bias, options)?;
+        if options.training {
+            self.batches.array().increment()?;
+        }
+        self.hooks.run(self, x, y)
+    }
+
+    fn parts(&self) -> Parts<'_> {
+        Parts::new()
+            .parameter("weight", &self.weight)
+            .parameter("bias", &self.bias)
+            .buffer("running_mean", &self.running_mean)
+            .buffer("running_var", &self.running_var)
+            .buffer("num_batches_tracked", &self.batches)
+            .training(&self.training)
+            .hooks(&self.hooks)
+    }
+
+    /// As in PyTorch, only the replica on the layer's own device updates the layer's statistics.
+    fn replicate(&self, device: &Device) -> Result<Rc<dyn Module>> {
+        Ok(Rc::new(Self {
+            weight: self.weight.to_device(device)?,
+            bias: self.bias.to_device(device)?,
+            running_mean: self.running_mean.to_device(device)?,
+            running_var: self.running_var.to_device(device)?,
+            batches: self.batches.to_device(device)?,
+            training: self.training.clone(),
+            hooks: self.hooks.clone(),
+        }))
+    }
+}
+
+/// [`Tensor::layer_norm`] with its weights.
+///
+/// ```
+/// # use kindling::{nn::*, *};
+/// # let device = Device::cpu();
+/// # let rng = Generator::new(0, &device);
+/// let y = LayerNorm::new(16, &device)?.forward(&rng.normal(&[4, 16])?)?;
+/// assert!(y.mean()?.item()?.abs() < 1e-6);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct LayerNorm {
+    /// Each feature's scale.
+    pub weight: Tensor,
+    /// Each feature's shift.
+    pub bias: Tensor,
+    hooks: Hooks,
+}
+
+impl LayerNorm {
+    /// A layer for rows of this width.
+    #[track_caller]
+    pub fn new(width: usize, device: &Device) -> Result<Self> {
+        origin::begin("LayerNorm::new");
+        let weight = parameter(filled(width, 1.0, device)?);
+        Ok(Self { weight, bias: parameter(filled(width, 0.0, device)?), hooks: Hooks::default() })
+    }
+}
+
+impl Module for LayerNorm {
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        self.hooks.run(self, x, x.layer_norm(&self.weight, &self.bias)?)
+    }
+
+    fn parts(&self) -> Parts<'_> {
+        Parts::new().parameter("weight", &self.weight).parameter("bias", &self.bias).hooks(&self.hooks)
+    }
+
+    fn replicate(&self, device: &Device) -> Result<Rc<dyn Module>> {
+        let (weight, bias) = (self.weight.to_device(device)?, self.bias.to_device(device)?);
+        Ok(Rc::new(Self { weight, bias, hooks: self.hooks.clone() }))
+    }
+}

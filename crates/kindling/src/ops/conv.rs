@@ -1,0 +1,168 @@
+//! Convolution and pooling over `[batch, channels, height, width]`.
+
+use super::prelude::*;
+use crate::backend::Window;
+use crate::error::invalid;
+
+impl Tensor {
+    /// Slides `[filters, channels, height, width]` weights over the images.
+    /// **Saves its input and its weight**, not the bias.
+    ///
+    /// ```
+    /// # use kindling::*;
+    /// # let device = Device::cpu();
+    /// let (images, weight) = (Tensor::zeros(&[2, 3, 8, 8], &device)?, Tensor::zeros(&[5, 3, 3, 3], &device)?);
+    /// assert_eq!(images.conv2d(&weight, None, 2, 1)?.shape(), [2, 5, 4, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn conv2d(&self, weight: &Self, bias: Option<&Self>, stride: usize, padding: usize) -> Result<Self> {
+        match bias {
+            Some(bias) => apply("conv2d", Conv { stride, padding }, &[self, weight, bias]),
+            None => apply("conv2d", Conv { stride, padding }, &[self, weight]),
+        }
+    }
+
+    /// The largest element of each square window. **Saves its input, and an `i64` index** for each
+    /// output: twice the output's own bytes.
+    ///
+    /// ```
+    /// # use kindling::*;
+    /// # let device = Device::cpu();
+    /// let image = Tensor::from_slice(&[1.0, 4.0, 2.0, 3.0], &[1, 1, 2, 2], &device)?;
+    /// assert_eq!(image.max_pool2d(2, 2, 0)?.item()?, 4.0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn max_pool2d(&self, kernel_size: usize, stride: usize, padding: usize) -> Result<Self> {
+        apply("max_pool2d", MaxPool { kernel_size, stride, padding }, &[self])
+    }
+}
+
+/// `filters` is `None` for pooling, which keeps the channels.
+fn window(
+    input: &[usize],
+    filters: Option<usize>,
+    [kernel_height, kernel_width]: [usize; 2],
+    stride: usize,
+    padding: usize,
+) -> Result<Window> {
+    let &[batch, channels @ (1..), height @ (1..), width @ (1..)] = input else {
+        return Err(invalid(format!("the input must be [batch, channels, height, width], not {input:?}")));
+    };
+    let limit = u32::MAX as usize;
+    require!((1..limit).contains(&stride), "the stride must be at least 1 and below 2^32, not {stride}");
+    require!(padding < limit, "a padding of {padding} overflows");
+    let (padded_height, padded_width) = (height + 2 * padding, width + 2 * padding);
+    require!(
+        (1..=padded_height).contains(&kernel_height) && (1..=padded_width).contains(&kernel_width),
+        "a window of {kernel_height}×{kernel_width} does not fit {input:?} with a padding of {padding}"
+    );
+    Ok(Window {
+        batch,
+        channels,
+        height,
+        width,
+        out_channels: filters.unwrap_or(channels),
+        out_height: (padded_height - kernel_height) / stride + 1,
+        out_width: (padded_width - kernel_width) / stride + 1,
+        kernel_height,
+        kernel_width,
+        stride,
+        padding,
+    })
+}
+
+#[derive(Debug)]
+struct Conv {
+    stride: usize,
+    padding: usize,
+}
+
+impl Conv {
+    fn window(&self, input: &[usize], weight: &[usize]) -> Result<Window> {
+        let fits = weight.len() == 4 && weight[0] > 0 && input.get(1) == Some(&weight[1]);
+        require!(fits, "an input of {input:?} does not fit a weight of {weight:?}");
+        window(input, Some(weight[0]), [weight[2], weight[3]], self.stride, self.padding)
+    }
+}
+
+impl Op for Conv {
+    fn forward(&self, inputs: &[&Array], save: &mut Saver<'_>) -> Result<Array> {
+        expect_floats(inputs)?;
+        let window = self.window(inputs[0].shape(), inputs[1].shape())?;
+        let filters = window.out_channels;
+        if let Some(bias) = inputs.get(2) {
+            require!(bias.shape() == [filters], "a bias of {:?} does not fit {filters} filters", bias.shape());
+        }
+        save.input("input", 0);
+        save.input("weight", 1);
+        let (x, weight) = (inputs[0].contiguous()?, inputs[1].contiguous()?);
+        let out = x.blank(&window.output())?;
+        out.run(Kernel::Conv { out: out.span(), x: x.span(), weight: weight.span(), window })?;
+        match inputs.get(2) {
+            Some(bias) => out.plus(&bias.reshape(&[filters, 1, 1])?),
+            None => Ok(out),
+        }
+    }
+}
+
+impl Backward for Conv {
+    fn backward(&self, grad: Array, node: &Node) -> Result<Grads> {
+        let (window, grad) = (self.window(node.shape(0), node.shape(1))?, grad.contiguous()?);
+        let input = node.grad_of(0, || {
+            let (out, weight) = (grad.blank(&window.input())?, node.saved("weight").contiguous()?);
+            let (grad, weight) = (grad.span(), weight.span());
+            out.run(Kernel::ConvInputGrad { out: out.span(), grad, weight, window })?;
+            Ok(out)
+        })?;
+        let weight = node.grad_of(1, || {
+            let (out, x) = (grad.blank(&window.weight())?, node.saved("input").contiguous()?);
+            out.run(Kernel::ConvWeightGrad { out: out.span(), grad: grad.span(), x: x.span(), window })?;
+            Ok(out)
+        })?;
+        let filters = window.out_channels;
+        let bias = node.grad_of(2, || grad.sum_to(&[filters, 1, 1])?.reshape(&[filters]))?;
+        Ok(vec![input, weight, bias])
+    }
+}
+
+#[derive(Debug)]
+struct MaxPool {
+    kernel_size: usize,
+    stride: usize,
+    padding: usize,
+}
+
+impl MaxPool {
+    fn window(&self, input: &[usize]) -> Result<Window> {
+        let Self { kernel_size, stride, padding } = *self;
+        require!(padding <= kernel_size / 2, "a padding of {padding} is over half the window of {kernel_size}");
+        window(input, None, [kernel_size; 2], stride, padding)
+    }
+}
+
+impl Op for MaxPool {
+    fn forward(&self, inputs: &[&Array], save: &mut Saver<'_>) -> Result<Array> {
+        expect_floats(inputs)?;
+        let window = self.window(inputs[0].shape())?;
+        let out = inputs[0].blank(&window.output())?;
+        let indices = Array::empty(&window.output(), DType::I64, out.device())?;
+        let x = inputs[0].contiguous()?;
+        out.run(Kernel::MaxPool { out: out.span(), indices: indices.span(), x: x.span(), window })?;
+        // Backward reads only the input's shape. PyTorch keeps the input all the same.
+        save.input("input", 0);
+        save.result("indices", &indices);
+        Ok(out)
+    }
+}
+
+impl Backward for MaxPool {
+    fn backward(&self, grad: Array, node: &Node) -> Result<Grads> {
+        let (window, indices) = (self.window(node.shape(0))?, node.saved("indices"));
+        let (out, grad) = (grad.blank(&window.input())?, grad.contiguous()?);
+        let (grad, indices) = (grad.span(), indices.span());
+        out.run(Kernel::MaxPoolGrad { out: out.span(), grad, indices, window })?;
+        Ok(vec![Some(out)])
+    }
+}

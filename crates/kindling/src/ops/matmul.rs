@@ -1,0 +1,163 @@
+//! Matrix products.
+
+use super::arithmetic::save_factors;
+use super::prelude::*;
+use crate::{layout, origin};
+
+impl Tensor {
+    /// The matrix product, with PyTorch's rules for vectors and batches.
+    /// **Saves each factor**, but only if the other needs a gradient.
+    ///
+    /// A device's first product also takes its workspace, for good.
+    ///
+    /// ```
+    /// # use kindling::*;
+    /// # let device = Device::cpu();
+    /// let (a, b) = (Tensor::zeros(&[5, 2, 3], &device)?, Tensor::zeros(&[3, 4], &device)?);
+    /// assert_eq!(a.matmul(&b)?.shape(), [5, 2, 4]);
+    /// assert_eq!(device.memory_stats().workspace, Device::DEFAULT_WORKSPACE);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn matmul(&self, other: &Self) -> Result<Self> {
+        origin::begin("matmul");
+        expect_floats(&[self.array(), other.array()])?;
+        let (a, b) = (self.shape(), other.shape());
+        let fits = !b.is_empty() && a.last() == Some(&b[b.len().saturating_sub(2)]);
+        require!(fits, "cannot multiply {a:?} by {b:?}");
+        // Which of these ways is taken decides what is copied, and so what is saved.
+        match (a.len(), b.len()) {
+            (2, 2) => product(self, other),
+            (_, 1) => self.matmul(&other.reshape(&[b[0], 1])?)?.reshape(&a[..a.len() - 1]),
+            (1, rank) => {
+                let shape = [&b[..rank - 2], &b[rank - 1..]].concat();
+                self.reshape(&[1, a[0]])?.matmul(other)?.reshape(&shape)
+            }
+            (rank, 2) if other.requires_grad() || rows_merge(self.array()) => {
+                let rows = self.reshape(&[a[..rank - 1].iter().product(), b[0]])?;
+                product(&rows, other)?.reshape(&[&a[..rank - 1], &b[1..]].concat())
+            }
+            (2, rank) if self.requires_grad() => {
+                let flipped = other.transpose(rank - 2, rank - 1)?.matmul(&self.transpose(0, 1)?)?;
+                flipped.transpose(rank - 2, rank - 1)?.copy()
+            }
+            (3, 3) if a[0] == 1 && b[0] != 1 && self.requires_grad() => self.reshape(&a[1..])?.matmul(other),
+            (3, 3) if b[0] == 1 && a[0] != 1 && other.requires_grad() => self.matmul(&other.reshape(&b[1..])?),
+            _ => batched(self, other),
+        }
+    }
+
+    /// `self * weightᵀ + bias`, over the last dimension.
+    /// **Saves its input** if the weight needs a gradient, and the weight if the input does.
+    ///
+    /// ```
+    /// # use kindling::*;
+    /// # let device = Device::cpu();
+    /// let (x, weight) = (Tensor::zeros(&[32, 8], &device)?, Tensor::zeros(&[4, 8], &device)?);
+    /// assert_eq!(x.linear(&weight, None)?.shape(), [32, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn linear(&self, weight: &Self, bias: Option<&Self>) -> Result<Self> {
+        match bias {
+            Some(bias) => apply("linear", Linear, &[self, weight, bias]),
+            None => apply("linear", Linear, &[self, weight]),
+        }
+    }
+}
+
+fn product(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    apply("matmul", Product, &[a, b])
+}
+
+/// Whether all dimensions but the last can be seen as one, without a copy.
+fn rows_merge(x: &Array) -> bool {
+    let (shape, strides) = (x.shape(), &x.layout.strides);
+    (0..x.rank() - 2).all(|dim| strides[dim] == strides[dim + 1] * shape[dim + 1])
+}
+
+fn batched(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let (a_batch, a_matrix) = a.shape().split_at(a.shape().len() - 2);
+    let (b_batch, b_matrix) = b.shape().split_at(b.shape().len() - 2);
+    let batch = layout::broadcast(a_batch, b_batch)?;
+    let stacked = |x: &Tensor, matrix: &[usize]| {
+        let expanded = x.expand(&[&batch, matrix].concat())?;
+        expanded.reshape(&[batch.iter().product(), matrix[0], matrix[1]])
+    };
+    let out = if a_batch == b_batch && batch.len() == 1 {
+        product(a, b)?
+    } else {
+        product(&stacked(a, a_matrix)?, &stacked(b, b_matrix)?)?
+    };
+    if batch.len() == 1 { Ok(out) } else { out.reshape(&[&batch, &a_matrix[..1], &b_matrix[1..]].concat()) }
+}
+
+fn transposed(x: &Array) -> Array {
+    x.transpose(x.rank() - 2, x.rank() - 1)
+}
+
+/// Two matrices, or two equally long stacks of them.
+#[derive(Debug)]
+struct Product;
+
+impl Op for Product {
+    fn forward(&self, inputs: &[&Array], save: &mut Saver<'_>) -> Result<Array> {
+        expect_floats(inputs)?;
+        let fits = match (inputs[0].shape(), inputs[1].shape()) {
+            ([_, k], [rows, _]) => k == rows,
+            ([batch, _, k], [other_batch, rows, _]) => batch == other_batch && k == rows,
+            _ => false,
+        };
+        require!(fits, "cannot multiply {:?} by {:?}", inputs[0].shape(), inputs[1].shape());
+        save_factors(save);
+        inputs[0].matmul(inputs[1], None)
+    }
+}
+
+impl Backward for Product {
+    fn backward(&self, grad: Array, node: &Node) -> Result<Grads> {
+        let right = node.grad_of(1, || transposed(&node.saved("left factor")).matmul(&grad, None))?;
+        let left = node.grad_of(0, || grad.matmul(&transposed(&node.saved("right factor")), None))?;
+        Ok(vec![left, right])
+    }
+}
+
+#[derive(Debug)]
+struct Linear;
+
+/// `[.., features]` as `[rows, features]`.
+fn as_rows(x: &Array) -> Result<Array> {
+    let (leading, features) = x.shape().split_at(x.rank() - 1);
+    x.reshape(&[leading.iter().product(), features[0]])
+}
+
+impl Op for Linear {
+    fn forward(&self, inputs: &[&Array], save: &mut Saver<'_>) -> Result<Array> {
+        expect_floats(inputs)?;
+        let (x, weight, bias) = (inputs[0], inputs[1], inputs.get(2).copied());
+        let (mut shape, weights) = (x.layout.shape, weight.shape());
+        let fits = weights.len() == 2 && shape.last() == Some(&weights[1]);
+        require!(fits, "an input of {shape:?} does not fit a weight of {weights:?}");
+        let biases = bias.map_or(&weights[..1], Array::shape);
+        require!(biases == &weights[..1], "a bias of {biases:?} does not fit a weight of {weights:?}");
+
+        let rows = as_rows(x)?;
+        if save.needs(1) {
+            if rows.shares_buffer(x) { save.input("input", 0) } else { save.result("input", &rows) }
+        }
+        if save.needs(0) {
+            save.input("weight", 1);
+        }
+        shape[x.rank() - 1] = weights[0];
+        rows.matmul(&transposed(weight), bias)?.reshape(&shape)
+    }
+}
+
+impl Backward for Linear {
+    fn backward(&self, grad: Array, node: &Node) -> Result<Grads> {
+        let grad = as_rows(&grad)?;
+        let input = node.grad_of(0, || grad.matmul(&node.saved("weight"), None)?.reshape(node.shape(0)))?;
+        let weight = node.grad_of(1, || transposed(&grad).matmul(&as_rows(&node.saved("input"))?, None))?;
+        Ok(vec![input, weight, Some(grad)])
+    }
+}

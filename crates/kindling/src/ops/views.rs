@@ -1,0 +1,203 @@
+//! Ops that rearrange elements. A view takes no memory, and keeps the *whole* of its buffer.
+
+use super::prelude::*;
+use crate::layout::{Dims, Layout};
+use crate::origin;
+
+/// In [`Tensor::reshape`], the one size that is worked out from the others: PyTorch's `-1`.
+pub const INFER: usize = usize::MAX;
+
+impl Tensor {
+    /// The same elements in another shape: a view, unless the strides force a copy. **Saves nothing.**
+    ///
+    /// ```
+    /// # use kindling::*;
+    /// # let device = Device::cpu();
+    /// assert_eq!(Tensor::zeros(&[2, 3, 4], &device)?.reshape(&[2, INFER])?.shape(), [2, 12]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        apply("reshape", Reshape { shape: shape.to_vec() }, &[self])
+    }
+
+    /// A view with two dimensions swapped. **Saves nothing.**
+    ///
+    /// ```
+    /// # use kindling::*;
+    /// # let device = Device::cpu();
+    /// assert_eq!(Tensor::zeros(&[2, 3], &device)?.transpose(0, 1)?.shape(), [3, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn transpose(&self, dim0: usize, dim1: usize) -> Result<Self> {
+        apply("transpose", Transpose { dim0, dim1 }, &[self])
+    }
+
+    /// A view of `length` entries of one dimension, from `start` on. **Saves nothing.**
+    ///
+    /// ```
+    /// # use kindling::*;
+    /// # let device = Device::cpu();
+    /// let row = Tensor::zeros(&[1000, 10], &device)?.narrow(0, 7, 1)?;
+    /// assert_eq!(row.shape(), [1, 10]);
+    /// assert_eq!(device.memory_stats().requested, 40_000); // all 1,000 rows are still there
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn narrow(&self, dim: usize, start: usize, length: usize) -> Result<Self> {
+        apply("narrow", Narrow { dim, start, length }, &[self])
+    }
+
+    /// The tensors one after another along `dim`, in a new buffer. **Saves nothing.**
+    ///
+    /// ```
+    /// # use kindling::*;
+    /// # let device = Device::cpu();
+    /// let x = Tensor::zeros(&[2, 3], &device)?;
+    /// assert_eq!(Tensor::cat([&x, &x], 1)?.shape(), [2, 6]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cat<'a>(parts: impl IntoIterator<Item = &'a Self>, dim: usize) -> Result<Self> {
+        let parts: Vec<_> = parts.into_iter().collect();
+        origin::begin("cat");
+        require!(!parts.is_empty(), "there are no tensors to join");
+        apply("cat", Cat { dim }, &parts)
+    }
+
+    /// A view that repeats the elements. Users never get one, since it could not be written to.
+    pub(super) fn expand(&self, shape: &[usize]) -> Result<Self> {
+        apply("expand", Expand { shape: Layout::contiguous(shape)?.shape }, &[self])
+    }
+}
+
+#[derive(Debug)]
+struct Reshape {
+    shape: Vec<usize>,
+}
+
+impl Op for Reshape {
+    fn forward(&self, inputs: &[&Array], _: &mut Saver<'_>) -> Result<Array> {
+        let (x, mut shape) = (inputs[0], self.shape.clone());
+        if let Some(unknown) = shape.iter().position(|&size| size == INFER) {
+            shape[unknown] = 1;
+            require!(!shape.contains(&INFER), "only one size can be INFER");
+            let known = Layout::contiguous(&shape)?.numel();
+            let fits = known > 0 && x.numel() % known == 0;
+            require!(fits, "cannot infer a size: {:?} does not split into parts of {known}", x.shape());
+            shape[unknown] = x.numel() / known;
+        }
+        x.reshape(&shape)
+    }
+}
+
+impl Backward for Reshape {
+    fn backward(&self, grad: Array, node: &Node) -> Result<Grads> {
+        Ok(vec![Some(grad.reshape(node.shape(0))?)])
+    }
+}
+
+#[derive(Debug)]
+struct Transpose {
+    dim0: usize,
+    dim1: usize,
+}
+
+impl Op for Transpose {
+    fn forward(&self, inputs: &[&Array], _: &mut Saver<'_>) -> Result<Array> {
+        inputs[0].check_dim(self.dim0.max(self.dim1))?;
+        Ok(inputs[0].transpose(self.dim0, self.dim1))
+    }
+}
+
+impl Backward for Transpose {
+    fn backward(&self, grad: Array, _: &Node) -> Result<Grads> {
+        Ok(vec![Some(grad.transpose(self.dim0, self.dim1))])
+    }
+}
+
+#[derive(Debug)]
+struct Narrow {
+    dim: usize,
+    start: usize,
+    length: usize,
+}
+
+impl Op for Narrow {
+    fn forward(&self, inputs: &[&Array], _: &mut Saver<'_>) -> Result<Array> {
+        let (x, &Self { dim, start, length }) = (inputs[0], self);
+        x.check_dim(dim)?;
+        require!(
+            start.saturating_add(length) <= x.shape()[dim],
+            "{length} entries from {start} on lie outside dimension {dim} of {:?}",
+            x.shape()
+        );
+        Ok(x.narrow(dim, start, length))
+    }
+}
+
+impl Backward for Narrow {
+    fn backward(&self, grad: Array, node: &Node) -> Result<Grads> {
+        let whole = Array::full(node.shape(0), 0.0, grad.device())?;
+        whole.narrow(self.dim, self.start, self.length).copy_from(&grad)?;
+        Ok(vec![Some(whole)])
+    }
+}
+
+#[derive(Debug)]
+struct Cat {
+    dim: usize,
+}
+
+impl Op for Cat {
+    fn forward(&self, parts: &[&Array], _: &mut Saver<'_>) -> Result<Array> {
+        let (first, dim) = (parts[0], self.dim);
+        first.check_dim(dim)?;
+        let mut shape = first.layout.shape;
+        for part in &parts[1..] {
+            part.expect(first.dtype, "each part")?;
+            let (a, b) = (first.shape(), part.shape());
+            let fits = a.len() == b.len() && (0..a.len()).all(|other| other == dim || a[other] == b[other]);
+            require!(fits, "cannot join {a:?} and {b:?} along dimension {dim}");
+            shape[dim] = shape[dim].saturating_add(b[dim]);
+        }
+        let out = Array::empty(&shape, first.dtype, first.device())?;
+        let mut start = 0;
+        for part in parts {
+            out.narrow(dim, start, part.shape()[dim]).copy_from(part)?;
+            start += part.shape()[dim];
+        }
+        Ok(out)
+    }
+}
+
+impl Backward for Cat {
+    fn backward(&self, grad: Array, node: &Node) -> Result<Grads> {
+        let (mut grads, mut start) = (Vec::new(), 0);
+        for edge in &node.edges {
+            grads.push(Some(grad.narrow(self.dim, start, edge.shape[self.dim])));
+            start += edge.shape[self.dim];
+        }
+        Ok(grads)
+    }
+}
+
+#[derive(Debug)]
+struct Expand {
+    shape: Dims,
+}
+
+impl Op for Expand {
+    fn forward(&self, inputs: &[&Array], _: &mut Saver<'_>) -> Result<Array> {
+        let (from, to) = (inputs[0].shape(), self.shape);
+        require!(crate::layout::broadcast(from, &to)? == to, "cannot expand {from:?} to {to:?}");
+        Ok(inputs[0].expand(&to))
+    }
+}
+
+impl Backward for Expand {
+    fn backward(&self, grad: Array, _: &Node) -> Result<Grads> {
+        Ok(vec![Some(grad)])
+    }
+}

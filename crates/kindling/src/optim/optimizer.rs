@@ -1,0 +1,150 @@
+//! The optimizer: parameters, their state, and the step.
+
+use super::witness::Witness;
+use super::{Adam, Rule, Sgd};
+use crate::array::Array;
+use crate::error::{Result, require};
+use crate::hooks::{HookHandle, HookList};
+use crate::{DType, Tensor, origin};
+use std::cell::{Cell, OnceCell};
+use std::collections::HashSet;
+use std::rc::Rc;
+
+/// Updates parameters from their gradients. Clones are handles to the same optimizer.
+///
+/// It holds its parameters, and so their gradients. Its own state appears at the first step.
+///
+/// ```
+/// # use kindling::{optim::*, *};
+/// let device = Device::cpu();
+/// let w = Tensor::zeros(&[1000], &device)?.requires_grad_(true)?;
+/// let optimizer = Optimizer::adam(vec![w.clone()], 0.1)?;
+/// w.sum()?.backward()?;
+/// optimizer.step()?;
+/// drop(w);
+/// assert_eq!(device.memory_stats().requested, 4 * 4000); // weight, gradient and two moments
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Optimizer(Rc<State>);
+
+type StepHook = dyn Fn(&Optimizer) -> Result<()>;
+
+struct State {
+    // First, so that it is dropped while the parameters are still there.
+    witness: Option<Rc<Witness>>,
+    parameters: Vec<Parameter>,
+    rule: Rule,
+    lr: Cell<f32>,
+    hooks: HookList<StepHook>,
+}
+
+struct Parameter {
+    tensor: Tensor,
+    state: OnceCell<Vec<Tensor>>,
+    steps: Cell<u64>,
+}
+
+impl Optimizer {
+    /// An optimizer with any settings.
+    #[track_caller]
+    pub fn new(parameters: Vec<Tensor>, lr: f32, rule: Rule) -> Result<Self> {
+        origin::begin("Optimizer::new");
+        rule.validate()?;
+        check_lr(lr)?;
+        require!(!parameters.is_empty(), "there are no parameters to optimise");
+        let mut seen = HashSet::new();
+        for (index, tensor) in parameters.iter().enumerate() {
+            tensor.array().expect(DType::F32, "a parameter")?;
+            require!(tensor.variable.node.get().is_none(), "parameter {index} has a graph: {tensor:?}");
+            require!(tensor.array().layout.is_contiguous(), "parameter {index} is strided; `copy` it");
+            require!(seen.insert(Rc::as_ptr(&tensor.variable)), "parameter {index} is listed twice");
+        }
+        let witness = Witness::of(&parameters);
+        let fresh = |tensor| Parameter { tensor, state: OnceCell::new(), steps: Cell::new(0) };
+        let parameters = parameters.into_iter().map(fresh).collect();
+        Ok(Self(Rc::new(State { witness, parameters, rule, lr: lr.into(), hooks: HookList::default() })))
+    }
+
+    /// Plain gradient descent, which keeps no state.
+    #[track_caller]
+    pub fn sgd(parameters: Vec<Tensor>, lr: f32) -> Result<Self> {
+        Self::new(parameters, lr, Rule::Sgd(Sgd::default()))
+    }
+
+    /// Adam with PyTorch's defaults.
+    #[track_caller]
+    pub fn adam(parameters: Vec<Tensor>, lr: f32) -> Result<Self> {
+        Self::new(parameters, lr, Rule::Adam(Adam::default()))
+    }
+
+    /// The learning rate.
+    pub fn lr(&self) -> f32 {
+        self.0.lr.get()
+    }
+
+    /// Sets the learning rate.
+    #[track_caller]
+    pub fn set_lr(&self, lr: f32) -> Result<()> {
+        origin::begin("set_lr");
+        check_lr(lr).map(|()| self.0.lr.set(lr))
+    }
+
+    /// Drops the gradients, which frees their memory.
+    #[track_caller]
+    pub fn zero_grad(&self) {
+        origin::begin("zero_grad");
+        self.0.parameters.iter().for_each(|parameter| drop(parameter.tensor.variable.grad.take()));
+    }
+
+    /// Updates each parameter that has a gradient. If memory runs out, none is updated.
+    #[track_caller]
+    pub fn step(&self) -> Result<()> {
+        let State { witness, parameters, rule, lr, hooks } = &*self.0;
+        let (state_name, buffers) = rule.state();
+        origin::begin(state_name);
+        let with_grads = || {
+            let grad = |parameter: &Parameter| parameter.tensor.variable.grad.borrow().clone();
+            parameters.iter().filter_map(move |parameter| Some((parameter, grad(parameter)?)))
+        };
+        for (parameter, grad) in with_grads().filter(|(parameter, _)| parameter.state.get().is_none()) {
+            let zeros = |_| Array::full(grad.shape(), 0.0, grad.device()).map(Tensor::from_array);
+            let state = (0..buffers).map(zeros).collect::<Result<_>>()?;
+            parameter.state.get_or_init(|| state);
+        }
+
+        origin::begin("step");
+        witness.iter().try_for_each(|witness| witness.before_update())?;
+        for (Parameter { tensor, state, steps }, grad) in with_grads() {
+            steps.set(steps.get() + 1);
+            let grad = if grad.shares_buffer(tensor.array()) { grad.copy()? } else { grad };
+            let state = state.get().expect("the state was made above");
+            rule.update(tensor.array(), &grad, state, lr.get(), steps.get())?;
+        }
+        witness.iter().try_for_each(|witness| witness.after_update())?;
+        hooks.current().iter().try_for_each(|hook| hook(self))
+    }
+
+    /// Calls `hook` after each step. The optimizer keeps the hook, and all that it captures, until
+    /// it is removed.
+    ///
+    /// ```
+    /// # use kindling::{optim::*, *};
+    /// # let w = Tensor::zeros(&[1], &Device::cpu())?.requires_grad_(true)?;
+    /// let optimizer = Optimizer::sgd(vec![w], 1.0)?;
+    /// optimizer.register_step_hook(|optimizer| optimizer.set_lr(optimizer.lr() / 2.0));
+    /// optimizer.step()?;
+    /// assert_eq!(optimizer.lr(), 0.5);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn register_step_hook<F: Fn(&Self) -> Result<()> + 'static>(&self, hook: F) -> HookHandle {
+        origin::begin("register_step_hook");
+        self.0.hooks.add(Rc::new(hook), "step hook", std::any::type_name::<F>())
+    }
+}
+
+fn check_lr(lr: f32) -> Result<()> {
+    require!(lr >= 0.0 && lr.is_finite(), "the learning rate must be zero or more, not {lr}");
+    Ok(())
+}

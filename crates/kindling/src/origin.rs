@@ -1,0 +1,52 @@
+//! Which op is running, and from which line of the user's code.
+//!
+//! Each public entry point calls [`begin`]. Whatever the engine makes until the next call (handles,
+//! nodes, buffers, errors) is stamped with that origin, so no function has to pass it along.
+
+use std::cell::Cell;
+use std::panic::Location;
+
+/// The op that made something, and the line of the user's code that called it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The op's name, such as `linear`.
+    pub op: &'static str,
+    /// The user's line.
+    pub site: &'static Location<'static>,
+}
+
+thread_local! {
+    static CURRENT: Cell<Origin> = const { Cell::new(Origin { op: "kindling", site: Location::caller() }) };
+}
+
+/// Notes that `op` starts. When the engine itself is the caller, the user's last line stands.
+#[track_caller]
+pub(crate) fn begin(op: &'static str) -> Origin {
+    let origin = here(op);
+    resume(origin);
+    origin
+}
+
+/// The origin that [`begin`] would give, without making it current.
+#[track_caller]
+pub(crate) fn here(op: &'static str) -> Origin {
+    let caller = Location::caller();
+    let site = if is_users(caller.file()) { caller } else { current().site };
+    Origin { op, site }
+}
+
+/// Goes back to an earlier origin, after other ops or the user's own code have run.
+pub(crate) fn resume(origin: Origin) {
+    CURRENT.set(origin);
+}
+
+pub(crate) fn current() -> Origin {
+    CURRENT.get()
+}
+
+fn is_users(file: &str) -> bool {
+    let engine = file!().trim_end_matches("origin.rs");
+    // The standard library is the caller when it clones a collection of tensors.
+    !(file.starts_with(engine) || file.starts_with("/rustc/") || file.contains("rustlib"))
+}

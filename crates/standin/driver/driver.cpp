@@ -1,0 +1,111 @@
+// A stand-in for libcuda.so and libcublas.so that runs kernels.cu on the processor. For tests only.
+//
+// STANDIN_ORDER=reverse   runs blocks and threads last to first
+// STANDIN_LOG=FILE        appends the name of each call, and of each kernel launched
+// STANDIN_FAULT=no-gpu    fails to start, as NVIDIA's link stub does
+// STANDIN_FAULT=wrong     skips the updates of Adam, as a faulty GPU might
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <string>
+#include <tuple>
+#include <utility>
+
+[[noreturn]] static void die(const char *why) {
+    fprintf(stderr, "CUDA stand-in: %s\n", why);
+    abort();
+}
+
+static std::string setting(const char *name) { return getenv(name) ? getenv(name) : ""; }
+
+#include "memory.h"
+#include "threads.h"
+
+#include "kernels.cu"
+
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, NOT_FOUND = 500 };
+
+static std::mutex one_call_at_a_time;
+static thread_local bool has_context;
+
+static void note(const char *name) {
+    static FILE *file = setting("STANDIN_LOG").empty() ? nullptr : fopen(getenv("STANDIN_LOG"), "a");
+    if (file) fprintf(file, "%s\n", name), fflush(file);
+}
+
+#define EXPORT extern "C" __attribute__((visibility("default"))) int
+#define CALL                                                \
+    std::lock_guard<std::mutex> lock(one_call_at_a_time);   \
+    if (!has_context) die("a call with no current context"); \
+    note(__func__)
+
+// Launch arguments arrive untyped. A kernel's own signature gives their types back.
+template <class T> static T argument(void *given) {
+    if constexpr (std::is_pointer_v<T>) {
+        size_t address = *(size_t *)given, element = sizeof(std::remove_pointer_t<T>);
+        if (address % element) die("a misaligned pointer");
+        return address ? (T)resolve(address, 0) : nullptr;
+    } else {
+        return *(T *)given;
+    }
+}
+
+template <class... T, size_t... index>
+static std::function<void()> with_arguments(void (*kernel)(T...), void **given, std::index_sequence<index...>) {
+    return [kernel, arguments = std::make_tuple(argument<T>(given[index])...)] { std::apply(kernel, arguments); };
+}
+
+struct Entry { const char *name; std::function<std::function<void()>(void **)> bind; };
+
+template <class... T> static Entry entry(const char *name, void (*kernel)(T...)) {
+    return {name, [kernel](void **given) { return with_arguments(kernel, given, std::index_sequence_for<T...>()); }};
+}
+
+static Entry entries[] = {
+#define ENTRY(name) entry(#name, name),
+#include "entries.h"
+};
+
+EXPORT cuInit(unsigned) { return setting("STANDIN_FAULT") == "no-gpu" ? NO_DEVICE : 0; }
+EXPORT cuDeviceGet(int *device, int) { *device = 0; return 0; }
+EXPORT cuDeviceGetName(char *name, int length, int) { snprintf(name, length, "CUDA stand-in, not a GPU"); return 0; }
+EXPORT cuDevicePrimaryCtxRetain(void **context, int) { *context = entries; return 0; }
+EXPORT cuDevicePrimaryCtxRelease_v2(int) { return 0; }
+EXPORT cuCtxSetCurrent(void *context) { has_context = context; return 0; }
+EXPORT cuCtxSynchronize() { CALL; return 0; }
+EXPORT cuModuleLoadData(const void **module, const void *ptx) { CALL; *module = ptx; return 0; }
+EXPORT cuModuleUnload(void *) { CALL; return 0; }
+EXPORT cuMemGetInfo_v2(size_t *free, size_t *total) { CALL; *total = TOTAL_BYTES, *free = TOTAL_BYTES - used_bytes; return 0; }
+EXPORT cuMemFree_v2(size_t address) { CALL; release(address); return 0; }
+EXPORT cuMemcpyHtoD_v2(size_t to, const void *from, size_t bytes) { CALL; memcpy(resolve(to, bytes), from, bytes); return 0; }
+EXPORT cuMemcpyDtoH_v2(void *to, size_t from, size_t bytes) { CALL; memcpy(to, resolve(from, bytes), bytes); return 0; }
+
+EXPORT cuMemAlloc_v2(size_t *address, size_t bytes) {
+    CALL;
+    if (bytes == 0) return INVALID_VALUE;
+    if (bytes > TOTAL_BYTES - used_bytes) return OUT_OF_MEMORY;
+    *address = allocate(bytes);
+    return 0;
+}
+
+EXPORT cuModuleGetFunction(Entry **function, void *, const char *name) {
+    CALL;
+    for (Entry &entry : entries)
+        if (!strcmp(entry.name, name)) return *function = &entry, 0;
+    return NOT_FOUND;
+}
+
+EXPORT cuLaunchKernel(Entry *function, unsigned blocks, unsigned blocks_y, unsigned blocks_z, unsigned threads,
+                      unsigned threads_y, unsigned threads_z, unsigned, void *, void **arguments, void **) {
+    CALL;
+    note(function->name);
+    if (blocks_y * blocks_z * threads_y * threads_z != 1) die("the stand-in has one-dimensional grids only");
+    if (blocks < 1 || blocks > 0x7fffffff || threads < 1 || threads > 1024) return INVALID_VALUE;
+    static const bool faulty = setting("STANDIN_FAULT") == "wrong";
+    if (!(faulty && !strcmp(function->name, "adam"))) run_grid(blocks, threads, function->bind(arguments));
+    return 0;
+}
+
+#include "cublas.h"

@@ -1,0 +1,10 @@
+# Sourced by the other scripts: finds the workbook, and installs Python tools on first use.
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+target=${CARGO_TARGET_DIR:-$root/target}
+tools=${LEAKLINGS_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/leaklings-tools}
+
+# pip_tool PACKAGE==VERSION: makes sure that it is in $tools/venv.
+pip_tool() {
+  [[ -e $tools/venv/bin/pip ]] || python3 -m venv "$tools/venv"
+  [[ -e $tools/$1.installed ]] || { "$tools/venv/bin/pip" install -q "$1" && touch "$tools/$1.installed"; }
+}
