@@ -181,7 +181,8 @@ impl Allocator {
 
     /// Gives back the segments that are wholly free. One live block pins its whole segment.
     pub fn empty_cache(&mut self) {
-        let is_whole = |(size, at): &(usize, Address)| self.segments[&at.segment].memory.bytes() == *size;
+        let is_whole =
+            |(size, at): &(usize, Address)| self.segments[&at.segment].memory.bytes() == *size;
         let unused: Vec<_> = self.free.iter().flatten().copied().filter(is_whole).collect();
         for (size, address) in unused {
             let segment = self.segments.remove(&address.segment).expect("a block has a segment");
@@ -192,7 +193,12 @@ impl Allocator {
         }
     }
 
-    fn reserve(&mut self, requested: usize, needed: usize, small: bool) -> Result<(usize, Address)> {
+    fn reserve(
+        &mut self,
+        requested: usize,
+        needed: usize,
+        small: bool,
+    ) -> Result<(usize, Address)> {
         let size = match needed {
             _ if !self.caching => needed,
             _ if small => SMALL_SEGMENT,
@@ -218,7 +224,11 @@ impl Allocator {
     }
 
     fn ask_driver(&self, size: usize) -> Result<Option<Segment>> {
-        if self.stats.reserved + size > self.capacity { Ok(None) } else { self.backend.reserve(size) }
+        if self.stats.reserved + size > self.capacity {
+            Ok(None)
+        } else {
+            self.backend.reserve(size)
+        }
     }
 
     fn add_free(&mut self, address: Address, size: usize, small: bool) {

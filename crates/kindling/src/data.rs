@@ -33,10 +33,18 @@ pub struct DataLoader {
 impl DataLoader {
     /// A loader that puts its batches on `device`, in order. The last may be short.
     #[track_caller]
-    pub fn new(inputs: &Tensor, targets: &Tensor, batch_size: usize, device: &Device) -> Result<Self> {
+    pub fn new(
+        inputs: &Tensor,
+        targets: &Tensor,
+        batch_size: usize,
+        device: &Device,
+    ) -> Result<Self> {
         origin::begin("DataLoader::new");
         let (a, b) = (inputs.shape(), targets.shape());
-        require!(!a.is_empty() && a.first() == b.first(), "inputs of {a:?} do not fit targets of {b:?}");
+        require!(
+            !a.is_empty() && a.first() == b.first(),
+            "inputs of {a:?} do not fit targets of {b:?}"
+        );
         require!(batch_size > 0, "the batch size must be at least 1");
         let inputs = Tensor::from_array(inputs.array().contiguous()?);
         let targets = Tensor::from_array(targets.array().contiguous()?);

@@ -1,7 +1,7 @@
 //! A logical device: a back end with an allocator of its own.
 
 use crate::allocator::{Address, Allocator, Event, MemoryStats};
-use crate::backend::{Backend, Segment, Span};
+use crate::backend::{Backend, Kernel, Segment, Span};
 use crate::error::Result;
 use crate::origin::{self, Origin};
 use std::cell::{Cell, OnceCell, Ref, RefCell};
@@ -40,6 +40,14 @@ struct State {
     workspace_size: Cell<usize>,
     workspace: OnceCell<Allocation>,
     observer: RefCell<Option<Observer>>,
+    /// The highest peaks that `reset_peak` has cleared since the last sample.
+    cleared_peaks: Cell<MemoryStats>,
+    multiplications: Cell<u64>,
+}
+
+thread_local! {
+    /// The multiplications of all devices together.
+    static MULTIPLICATIONS: Cell<u64> = const { Cell::new(0) };
 }
 
 /// A block in use.
@@ -133,6 +141,8 @@ impl Device {
             workspace_size: Cell::new(Self::DEFAULT_WORKSPACE),
             workspace: OnceCell::new(),
             observer: RefCell::new(None),
+            cleared_peaks: Cell::default(),
+            multiplications: Cell::new(0),
         }))
     }
 
@@ -178,6 +188,7 @@ impl Device {
 
     /// Starts the peaks again from the counters as they are now.
     pub fn reset_peak(&self) {
+        self.0.cleared_peaks.set(self.stats_with_cleared_peaks());
         let stats = &mut self.0.allocator.borrow_mut().stats;
         stats.peak_requested = stats.requested;
         stats.peak_allocated = stats.allocated;
@@ -200,6 +211,35 @@ impl Device {
     /// Waits until the device has finished its work. Only a benchmark needs this.
     pub fn synchronize(&self) -> Result<()> {
         self.0.backend.synchronize()
+    }
+
+    fn stats_with_cleared_peaks(&self) -> MemoryStats {
+        let (now, cleared) = (self.memory_stats(), self.0.cleared_peaks.get());
+        MemoryStats {
+            peak_requested: now.peak_requested.max(cleared.peak_requested),
+            peak_allocated: now.peak_allocated.max(cleared.peak_allocated),
+            peak_reserved: now.peak_reserved.max(cleared.peak_reserved),
+            ..now
+        }
+    }
+
+    pub(crate) fn sample(&self) -> MemoryStats {
+        let stats = self.stats_with_cleared_peaks();
+        self.reset_peak();
+        self.0.cleared_peaks.take();
+        stats
+    }
+
+    pub(crate) fn run(&self, kernel: &Kernel<'_>) -> Result<()> {
+        let count = kernel.multiplications();
+        self.0.multiplications.set(self.0.multiplications.get().saturating_add(count));
+        MULTIPLICATIONS.set(MULTIPLICATIONS.get().saturating_add(count));
+        self.0.backend.run(kernel)
+    }
+
+    /// Of one device, or of all on this thread.
+    pub(crate) fn multiplications(device: Option<&Self>) -> u64 {
+        device.map_or(MULTIPLICATIONS.get(), |device| device.0.multiplications.get())
     }
 
     pub(crate) fn is_dry(&self) -> bool {

@@ -97,7 +97,9 @@ impl Generator {
                 let bits = random_bits(key, index);
                 let radius = (-2.0 * (1.0 - unit_interval(bits)).ln()).sqrt();
                 let (sin, cos) = (std::f32::consts::TAU * unit_interval(bits << 24)).sin_cos();
-                pair.iter_mut().zip([sin, cos]).for_each(|(to, x)| *to = (radius * x).to_le_bytes());
+                pair.iter_mut()
+                    .zip([sin, cos])
+                    .for_each(|(to, x)| *to = (radius * x).to_le_bytes());
             }
         })
     }
@@ -150,7 +152,12 @@ impl Generator {
     }
 
     /// The numbers are made on the host, so they cannot differ between back ends.
-    fn tensor(&self, shape: &[usize], dtype: DType, fill: impl Fn(u64, &mut [u8])) -> Result<Tensor> {
+    fn tensor(
+        &self,
+        shape: &[usize],
+        dtype: DType,
+        fill: impl Fn(u64, &mut [u8]),
+    ) -> Result<Tensor> {
         // The device's block comes first: a size that cannot fit is then an error, not an abort.
         let (array, key) = (Array::empty(shape, dtype, &self.device)?, self.next_key());
         if !self.device.is_dry() {

@@ -59,7 +59,9 @@ mod tensor;
 
 pub use allocator::MemoryStats;
 pub use array::DType;
-pub use autograd::{Context, Function, GradMode, checkpoint, enable_grad, is_grad_enabled, no_grad};
+pub use autograd::{
+    Context, Function, GradMode, checkpoint, enable_grad, is_grad_enabled, no_grad,
+};
 pub use backend::set_num_threads;
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result};

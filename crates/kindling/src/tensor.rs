@@ -222,10 +222,16 @@ impl Tensor {
     pub fn copy_(&self, source: &Self) -> Result<()> {
         origin::begin("copy_");
         autograd::tape::refuse()?;
-        let recorded = autograd::is_grad_enabled() && (self.requires_grad() || source.requires_grad());
+        let recorded =
+            autograd::is_grad_enabled() && (self.requires_grad() || source.requires_grad());
         require!(!recorded, "a change in place cannot be recorded; use `no_grad` or `detach`");
         let (to, from) = (self.array(), source.array());
-        require!(to.shape() == from.shape(), "cannot copy {:?} into {:?}", from.shape(), to.shape());
+        require!(
+            to.shape() == from.shape(),
+            "cannot copy {:?} into {:?}",
+            from.shape(),
+            to.shape()
+        );
         from.expect(to.dtype, "the source")?;
         to.copy_from(&if to.shares_buffer(from) { from.copy()? } else { from.clone() })?;
         to.mark_changed();

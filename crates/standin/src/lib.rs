@@ -51,7 +51,10 @@ pub fn rerun_tests() {
             .expect("a test can run itself");
         let [stdout, stderr] = [&output.stdout, &output.stderr].map(|b| String::from_utf8_lossy(b));
         let ran_some = !stdout.contains(" 0 passed");
-        assert!(output.status.success() && ran_some, "with threads in {order} order:\n{stdout}\n{stderr}");
+        assert!(
+            output.status.success() && ran_some,
+            "with threads in {order} order:\n{stdout}\n{stderr}"
+        );
     }
 }
 

@@ -27,9 +27,14 @@ pub fn replay(program: &mut Value, device: Option<&str>) -> Result<()> {
     for step in steps.ok_or_else(|| Error::msg("a program needs `steps`"))? {
         let mut expect = machine.execute(step).or_else(expected_error)?;
         let stats = device.memory_stats();
-        let all = [("requested", stats.requested), ("allocated", stats.allocated), ("reserved", stats.reserved)];
+        let all = [
+            ("requested", stats.requested),
+            ("allocated", stats.allocated),
+            ("reserved", stats.reserved),
+        ];
         if expect.get("error").is_none_or(|error| error == "out_of_memory") {
-            for (name, bytes) in all.into_iter().filter(|(name, _)| counters.contains(&json!(name))) {
+            for (name, bytes) in all.into_iter().filter(|(name, _)| counters.contains(&json!(name)))
+            {
                 expect[name] = json!(bytes);
             }
         }
@@ -84,7 +89,11 @@ impl Machine {
             "zero_grad" => optimizer()?.zero_grad(),
             "sgd" | "adam" => {
                 let parameters = inputs()?.into_iter().cloned().collect();
-                let made = Optimizer::new(parameters, args.number("lr", 1e-3) as f32, rule(op, &mut args))?;
+                let made = Optimizer::new(
+                    parameters,
+                    args.number("lr", 1e-3) as f32,
+                    rule(op, &mut args),
+                )?;
                 self.forget(&out);
                 self.optimizers.insert(out, made);
             }
@@ -128,8 +137,12 @@ fn create(args: &mut Args, device: &Device) -> Result<Tensor> {
     let tensor = match (args.take("dtype").is_some_and(|dtype| dtype == "i64"), data) {
         (false, None) => Tensor::zeros(&shape, device),
         (true, None) => Tensor::zeros_i64(&shape, device),
-        (false, Some(data)) => Tensor::from_slice(&Vec::from_iter(data.iter().map(|&x| x as f32)), &shape, device),
-        (true, Some(data)) => Tensor::from_indices(&Vec::from_iter(data.iter().map(|&x| x as i64)), &shape, device),
+        (false, Some(data)) => {
+            Tensor::from_slice(&Vec::from_iter(data.iter().map(|&x| x as f32)), &shape, device)
+        }
+        (true, Some(data)) => {
+            Tensor::from_indices(&Vec::from_iter(data.iter().map(|&x| x as i64)), &shape, device)
+        }
     };
     tensor?.requires_grad_(args.flag("requires_grad", false))
 }
@@ -173,7 +186,8 @@ fn compute(op: &str, inputs: &[&Tensor], args: &mut Args, rng: &Generator) -> Re
         ("transpose", [x]) => x.transpose(args.dim("dim0", x)?, args.dim("dim1", x)?),
         ("narrow", [x]) => {
             let dim = args.dim("dim", x)?;
-            let start = from_end(&args.required("start")?, x.shape().get(dim).copied().unwrap_or(0))?;
+            let start =
+                from_end(&args.required("start")?, x.shape().get(dim).copied().unwrap_or(0))?;
             x.narrow(dim, start, args.size("length", 0)?)
         }
         ("cat", [first, ..]) => Tensor::cat(inputs.iter().copied(), args.dim("dim", first)?),
@@ -183,9 +197,12 @@ fn compute(op: &str, inputs: &[&Tensor], args: &mut Args, rng: &Generator) -> Re
         ("mse_loss", [x, target]) => x.mse_loss(target),
         ("huber_loss", [x, target]) => x.huber_loss_with(target, args.number("delta", 1.0) as f32),
         ("cross_entropy", [x, labels]) => x.cross_entropy(labels),
-        ("conv2d", [x, weight, bias @ ..]) => {
-            x.conv2d(weight, bias.first().copied(), args.size("stride", 1)?, args.size("padding", 0)?)
-        }
+        ("conv2d", [x, weight, bias @ ..]) => x.conv2d(
+            weight,
+            bias.first().copied(),
+            args.size("stride", 1)?,
+            args.size("padding", 0)?,
+        ),
         ("max_pool2d", [x]) => {
             let size = args.size("kernel_size", 0)?;
             x.max_pool2d(size, args.size("stride", size)?, args.size("padding", 0)?)
@@ -211,16 +228,21 @@ fn reduce(x: &Tensor, mean: bool, args: &mut Args) -> Result<Tensor> {
     let keepdim = args.flag("keepdim", false);
     let Some(dims) = args.take("dim") else { return if mean { x.mean() } else { x.sum() } };
     let dims = dims.as_array().cloned().unwrap_or_else(|| vec![dims]);
-    let mut dims = dims.iter().map(|dim| from_end(dim, x.shape().len())).collect::<Result<Vec<_>>>()?;
+    let mut dims =
+        dims.iter().map(|dim| from_end(dim, x.shape().len())).collect::<Result<Vec<_>>>()?;
     dims.sort_unstable();
-    let along = |x: Tensor, &dim| if mean { x.mean_dim(dim, keepdim) } else { x.sum_dim(dim, keepdim) };
+    let along =
+        |x: Tensor, &dim| if mean { x.mean_dim(dim, keepdim) } else { x.sum_dim(dim, keepdim) };
     dims.iter().rev().try_fold(x.clone(), along)
 }
 
 /// Python counts a negative index from the end.
 fn from_end(index: &Value, length: usize) -> Result<usize> {
-    let from_start = index.as_i64().map(|index| if index < 0 { index + length as i64 } else { index });
-    from_start.and_then(|index| index.try_into().ok()).ok_or_else(|| Error::msg(format!("{index} is out of range")))
+    let from_start =
+        index.as_i64().map(|index| if index < 0 { index + length as i64 } else { index });
+    from_start
+        .and_then(|index| index.try_into().ok())
+        .ok_or_else(|| Error::msg(format!("{index} is out of range")))
 }
 
 /// A step's arguments. Each is taken out as it is read, so that none is silently ignored.

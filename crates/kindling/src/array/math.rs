@@ -38,7 +38,11 @@ impl Array {
     }
 
     /// Overwrites this array with the formula of the inputs, of which it may be one.
-    pub fn assign<const N: usize>(&self, formula: impl Into<Formula>, inputs: [&Self; N]) -> Result<()> {
+    pub fn assign<const N: usize>(
+        &self,
+        formula: impl Into<Formula>,
+        inputs: [&Self; N],
+    ) -> Result<()> {
         let inputs = inputs.map(|x| View { layout: x.layout.expand(self.shape()), ..x.view() });
         self.run(Kernel::Map { formula: formula.into(), out: self.view(), inputs: &inputs })
     }

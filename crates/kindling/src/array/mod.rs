@@ -183,6 +183,6 @@ impl Array {
 
     /// Runs a kernel on this array's device.
     pub fn run(&self, kernel: Kernel<'_>) -> Result<()> {
-        self.device().backend().run(&kernel)
+        self.device().run(&kernel)
     }
 }

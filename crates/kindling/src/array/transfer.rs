@@ -8,7 +8,12 @@ use crate::layout::Layout;
 
 impl Array {
     /// `bytes` holds the elements, little-endian, as GPUs and safetensors files have them.
-    pub fn from_bytes(bytes: &[u8], shape: &[usize], dtype: DType, device: &Device) -> Result<Self> {
+    pub fn from_bytes(
+        bytes: &[u8],
+        shape: &[usize],
+        dtype: DType,
+        device: &Device,
+    ) -> Result<Self> {
         let (given, needed) = (bytes.len() / dtype.size(), Layout::contiguous(shape)?.numel());
         require!(given == needed, "{shape:?} takes {needed} values, not {given}");
         let out = Self::empty(shape, dtype, device)?;

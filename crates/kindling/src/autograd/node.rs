@@ -84,7 +84,11 @@ impl Node {
     }
 
     /// The gradient of one input, computed only if it is needed.
-    pub fn grad_of(&self, input: usize, compute: impl FnOnce() -> Result<Array>) -> Result<Option<Array>> {
+    pub fn grad_of(
+        &self,
+        input: usize,
+        compute: impl FnOnce() -> Result<Array>,
+    ) -> Result<Option<Array>> {
         self.needs(input).then(compute).transpose()
     }
 
@@ -174,6 +178,10 @@ impl<'a> Saver<'a> {
         Self { inputs, edges, slots: Vec::new() }
     }
 
+    pub fn is_recording(&self) -> bool {
+        self.edges.is_some()
+    }
+
     /// Whether backward will compute this input's gradient.
     pub fn needs(&self, input: usize) -> bool {
         self.edges.as_ref().is_some_and(|edges| edges[input].node.is_some())
@@ -186,7 +194,7 @@ impl<'a> Saver<'a> {
     /// Saves an array that the op made. An output is saved without its node, which is this one:
     /// with it, the node would hold itself.
     pub fn result(&mut self, name: &'static str, array: &Array) {
-        if self.edges.is_some() {
+        if self.is_recording() {
             self.variable(name, Some(Variable::new(array.clone(), None)));
         }
     }
@@ -198,7 +206,7 @@ impl<'a> Saver<'a> {
     }
 
     pub fn variable(&mut self, name: &'static str, variable: Option<Rc<Variable>>) {
-        if self.edges.is_some() {
+        if self.is_recording() {
             let version = variable.as_ref().map_or(0, |variable| variable.array.version());
             self.slots.push(Slot { name, variable, released: false, version });
         }

@@ -106,9 +106,10 @@ pub fn check(kernel: &Kernel<'_>, owner: usize) -> bool {
             &[floats(table, &[rows.table_rows, rows.width])],
             &[floats(x, &[rows.count, rows.width]), longs(indices, &[rows.count])],
         ),
-        Kernel::Conv { out, x, weight, window: w } => {
-            access(&[floats(out, &w.output())], &[floats(x, &w.input()), floats(weight, &w.weight())])
-        }
+        Kernel::Conv { out, x, weight, window: w } => access(
+            &[floats(out, &w.output())],
+            &[floats(x, &w.input()), floats(weight, &w.weight())],
+        ),
         Kernel::ConvInputGrad { out, grad, weight, window: w } => access(
             &[floats(out, &w.input())],
             &[floats(grad, &w.output()), floats(weight, &w.weight())],
@@ -118,7 +119,10 @@ pub fn check(kernel: &Kernel<'_>, owner: usize) -> bool {
         }
         Kernel::MaxPool { out, indices, x, window: w } => {
             assert!(w.channels == w.out_channels, "pooling keeps the channels");
-            access(&[floats(out, &w.output()), longs(indices, &w.output())], &[floats(x, &w.input())])
+            access(
+                &[floats(out, &w.output()), longs(indices, &w.output())],
+                &[floats(x, &w.input())],
+            )
         }
         Kernel::MaxPoolGrad { out, grad, indices, window: w } => {
             assert!(w.channels == w.out_channels, "pooling keeps the channels");

@@ -46,6 +46,22 @@ pub enum Kernel<'a> {
     Adam { weight: Span<'a>, grad: Span<'a>, mean: Span<'a>, square: Span<'a>, count: usize, step: AdamStep },
 }
 
+impl Kernel<'_> {
+    /// The work of a matrix product or a convolution. Other kernels count as none.
+    pub fn multiplications(&self) -> u64 {
+        let (outputs, terms) = match self {
+            Self::Matmul { a, b, .. } => (b.layout.shape[2], a.layout.numel()),
+            Self::Conv { window, .. }
+            | Self::ConvInputGrad { window, .. }
+            | Self::ConvWeightGrad { window, .. } => {
+                (window.output().iter().product(), window.weight()[1..].iter().product())
+            }
+            _ => (0, 0),
+        };
+        (outputs as u64).saturating_mul(terms as u64)
+    }
+}
+
 /// An element-wise formula of up to three inputs `a`, `b`, `c` and two constants `p`, `q`.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]

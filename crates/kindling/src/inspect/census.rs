@@ -88,7 +88,10 @@ pub fn census(devices: &[Device]) -> Census {
     let mut handles: Vec<(Root, Rc<Variable>)> = HANDLES.with_borrow(|handles| {
         let live = handles.slots.iter().flatten();
         live.filter_map(|handle| {
-            Some((Root { id: handle.id, origin: handle.origin, nodes: 0 }, handle.variable.upgrade()?))
+            Some((
+                Root { id: handle.id, origin: handle.origin, nodes: 0 },
+                handle.variable.upgrade()?,
+            ))
         })
         .collect()
     });
@@ -157,7 +160,8 @@ impl Search<'_> {
             }
             for slot in &*node.saved.borrow() {
                 let Some(variable) = &slot.variable else { continue };
-                let link = Link::Saved { by: node.origin, slot: slot.name, visited: node.visited.get() };
+                let link =
+                    Link::Saved { by: node.origin, slot: slot.name, visited: node.visited.get() };
                 self.claim(&variable.array, root, link);
                 self.claim_gradients(variable, root, &Link::Leaf);
                 unseen.extend(nodes_of(variable));

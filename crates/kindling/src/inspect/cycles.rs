@@ -65,7 +65,8 @@ pub struct Cycle {
 /// # Ok::<(), Error>(())
 /// ```
 pub fn break_cycles() -> Vec<Cycle> {
-    let survivors: Vec<_> = CALLBACKS.with_borrow(|callbacks| callbacks.values().cloned().collect());
+    let survivors: Vec<_> =
+        CALLBACKS.with_borrow(|callbacks| callbacks.values().cloned().collect());
     let mut cycles = Vec::new();
     for listed in survivors {
         let Some(callback) = listed.callback.upgrade() else { continue };

@@ -28,6 +28,36 @@ pub fn live_nodes() -> usize {
     crate::autograd::live_nodes()
 }
 
+/// The device's counters, with their peaks since the last sample. Unlike those of
+/// [`Device::memory_stats`], these peaks survive the program's own calls to `reset_peak`.
+///
+/// ```
+/// # use kindling::*;
+/// let device = Device::cpu();
+/// Tensor::zeros(&[3], &device)?;
+/// device.reset_peak();
+/// assert_eq!(inspect::sample(&device).peak_requested, 12);
+/// assert_eq!(inspect::sample(&device).peak_requested, 0);
+/// # Ok::<(), Error>(())
+/// ```
+pub fn sample(device: &Device) -> crate::MemoryStats {
+    device.sample()
+}
+
+/// The multiplications in the matrix products and convolutions of one device, or with `None` of
+/// all the devices on this thread.
+///
+/// ```
+/// # use kindling::*;
+/// let x = Tensor::zeros(&[4, 4], &Device::cpu())?;
+/// x.matmul(&x)?;
+/// assert_eq!(inspect::multiplications(Some(x.device())), 64);
+/// # Ok::<(), Error>(())
+/// ```
+pub fn multiplications(device: Option<&Device>) -> u64 {
+    Device::multiplications(device)
+}
+
 /// One piece of memory from the driver.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

@@ -57,7 +57,8 @@ impl Module for BatchNorm {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         let options = BatchNormOptions { training: self.training.get(), ..Default::default() };
-        let y = x.batch_norm(&self.running_mean, &self.running_var, &self.weight, &self.bias, options)?;
+        let y =
+            x.batch_norm(&self.running_mean, &self.running_var, &self.weight, &self.bias, options)?;
         if options.training {
             self.batches.array().increment()?;
         }
@@ -125,7 +126,10 @@ impl Module for LayerNorm {
     }
 
     fn parts(&self) -> Parts<'_> {
-        Parts::new().parameter("weight", &self.weight).parameter("bias", &self.bias).hooks(&self.hooks)
+        Parts::new()
+            .parameter("weight", &self.weight)
+            .parameter("bias", &self.bias)
+            .hooks(&self.hooks)
     }
 
     fn replicate(&self, device: &Device) -> Result<Rc<dyn Module>> {

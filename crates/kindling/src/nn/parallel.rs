@@ -35,7 +35,10 @@ impl DataParallel {
         require!(!devices.is_empty(), "it needs at least one device");
         for (name, tensor) in module.parts().tensors() {
             let (found, first) = (tensor.device(), &devices[0]);
-            require!(found == first, "{name} is on {found}, and must be on the first device, {first}");
+            require!(
+                found == first,
+                "{name} is on {found}, and must be on the first device, {first}"
+            );
         }
         Ok(Self { module: Rc::new(module), devices: devices.to_vec() })
     }

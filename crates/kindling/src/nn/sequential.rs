@@ -60,7 +60,8 @@ impl Module for Sequential {
     }
 
     fn replicate(&self, device: &Device) -> Result<Rc<dyn Module>> {
-        let layers = self.layers.iter().map(|layer| layer.replicate(device)).collect::<Result<_>>()?;
+        let layers =
+            self.layers.iter().map(|layer| layer.replicate(device)).collect::<Result<_>>()?;
         Ok(Rc::new(Self { layers, hooks: self.hooks.clone() }))
     }
 }

@@ -93,7 +93,8 @@ impl StateDict {
             views.push((name, view.map_err(|cause| failed(&cause))?));
         }
         let metadata = [("format".to_owned(), "pt".to_owned())].into();
-        let bytes = safetensors::serialize(views, Some(metadata)).map_err(|cause| failed(&cause))?;
+        let bytes =
+            safetensors::serialize(views, Some(metadata)).map_err(|cause| failed(&cause))?;
 
         let mut partial = path.as_os_str().to_owned();
         partial.push(format!(".{}.partial", std::process::id()));
@@ -105,7 +106,8 @@ impl StateDict {
     }
 
     fn read(path: &Path, device: &Device) -> Result<Self> {
-        let bytes = std::fs::read(path).map_err(|cause| file_error(path, "cannot be read", cause))?;
+        let bytes =
+            std::fs::read(path).map_err(|cause| file_error(path, "cannot be read", cause))?;
         let file = SafeTensors::deserialize(&bytes)
             .map_err(|cause| file_error(path, "is damaged, or is not a safetensors file", cause))?;
         // In the order of their names: the order of allocation shows in the counters.
@@ -127,7 +129,8 @@ impl StateDict {
 
     pub(super) fn copy_into(&self, model: &[(String, &Tensor)]) -> Result<()> {
         for (name, own) in model {
-            let given = self.get(name).ok_or_else(|| invalid(format!("the state has no {name}")))?;
+            let given =
+                self.get(name).ok_or_else(|| invalid(format!("the state has no {name}")))?;
             let fits = given.shape() == own.shape() && given.dtype() == own.dtype();
             require!(fits, "{name} is {given:?} in the state, but {own:?} in the model");
         }

@@ -66,11 +66,16 @@ pub fn trace(model: &dyn Module, example: &Tensor) -> Result<Traced> {
     for (name, tensor) in model.parts().tensors() {
         values.entry(Rc::as_ptr(&tensor.variable)).or_insert_with(|| {
             let is_parameter = parameters.iter().any(|(parameter, _)| *parameter == name);
-            constants.push((name, Tensor::from_variable(tensor.variable.clone(), call), is_parameter));
+            constants.push((
+                name,
+                Tensor::from_variable(tensor.variable.clone(), call),
+                is_parameter,
+            ));
             Value::Constant(constants.len() - 1)
         });
     }
-    values.extend((0..).zip(&entries).map(|(i, entry)| (Rc::as_ptr(&entry.output), Value::Step(i))));
+    values
+        .extend((0..).zip(&entries).map(|(i, entry)| (Rc::as_ptr(&entry.output), Value::Step(i))));
     let mut value_of = |variable: &Rc<Variable>| {
         *values.entry(Rc::as_ptr(variable)).or_insert_with(|| {
             let name = format!("constant{}", constants.len());
@@ -138,7 +143,12 @@ impl Traced {
         Ok(Self { steps: self.steps.clone(), constants, output: self.output })
     }
 
-    fn tensor<'a>(&'a self, value: Value, x: &'a Tensor, results: &'a [Option<Tensor>]) -> &'a Tensor {
+    fn tensor<'a>(
+        &'a self,
+        value: Value,
+        x: &'a Tensor,
+        results: &'a [Option<Tensor>],
+    ) -> &'a Tensor {
         match value {
             Value::Input => x,
             Value::Constant(index) => &self.constants[index].1,

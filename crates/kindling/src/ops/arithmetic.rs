@@ -141,7 +141,10 @@ impl Op for Mul {
 impl Backward for Mul {
     fn backward(&self, grad: Array, node: &Node) -> Result<Grads> {
         let times = |factor| Array::map(MapOp::Mul, [&grad, &node.saved(factor)]);
-        Ok(vec![node.grad_of(0, || times("right factor"))?, node.grad_of(1, || times("left factor"))?])
+        Ok(vec![
+            node.grad_of(0, || times("right factor"))?,
+            node.grad_of(1, || times("left factor"))?,
+        ])
     }
 }
 
@@ -161,7 +164,8 @@ impl Op for Div {
 impl Backward for Div {
     fn backward(&self, grad: Array, node: &Node) -> Result<Grads> {
         let divisor = node.saved("divisor");
-        let of_divisor = || Array::map(MapOp::DivisorGrad, [&grad, &node.saved("dividend"), &divisor]);
+        let of_divisor =
+            || Array::map(MapOp::DivisorGrad, [&grad, &node.saved("dividend"), &divisor]);
         let of_dividend = || Array::map(MapOp::Div, [&grad, &divisor]);
         Ok(vec![node.grad_of(0, of_dividend)?, node.grad_of(1, of_divisor)?])
     }

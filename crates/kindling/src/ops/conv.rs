@@ -16,7 +16,13 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn conv2d(&self, weight: &Self, bias: Option<&Self>, stride: usize, padding: usize) -> Result<Self> {
+    pub fn conv2d(
+        &self,
+        weight: &Self,
+        bias: Option<&Self>,
+        stride: usize,
+        padding: usize,
+    ) -> Result<Self> {
         match bias {
             Some(bias) => apply("conv2d", Conv { stride, padding }, &[self, weight, bias]),
             None => apply("conv2d", Conv { stride, padding }, &[self, weight]),
@@ -48,10 +54,15 @@ fn window(
     padding: usize,
 ) -> Result<Window> {
     let &[batch, channels @ (1..), height @ (1..), width @ (1..)] = input else {
-        return Err(invalid(format!("the input must be [batch, channels, height, width], not {input:?}")));
+        return Err(invalid(format!(
+            "the input must be [batch, channels, height, width], not {input:?}"
+        )));
     };
     let limit = u32::MAX as usize;
-    require!((1..limit).contains(&stride), "the stride must be at least 1 and below 2^32, not {stride}");
+    require!(
+        (1..limit).contains(&stride),
+        "the stride must be at least 1 and below 2^32, not {stride}"
+    );
     require!(padding < limit, "a padding of {padding} overflows");
     let (padded_height, padded_width) = (height + 2 * padding, width + 2 * padding);
     require!(
@@ -93,7 +104,11 @@ impl Op for Conv {
         let window = self.window(inputs[0].shape(), inputs[1].shape())?;
         let filters = window.out_channels;
         if let Some(bias) = inputs.get(2) {
-            require!(bias.shape() == [filters], "a bias of {:?} does not fit {filters} filters", bias.shape());
+            require!(
+                bias.shape() == [filters],
+                "a bias of {:?} does not fit {filters} filters",
+                bias.shape()
+            );
         }
         save.input("input", 0);
         save.input("weight", 1);
@@ -118,7 +133,12 @@ impl Backward for Conv {
         })?;
         let weight = node.grad_of(1, || {
             let (out, x) = (grad.blank(&window.weight())?, node.saved("input").contiguous()?);
-            out.run(Kernel::ConvWeightGrad { out: out.span(), grad: grad.span(), x: x.span(), window })?;
+            out.run(Kernel::ConvWeightGrad {
+                out: out.span(),
+                grad: grad.span(),
+                x: x.span(),
+                window,
+            })?;
             Ok(out)
         })?;
         let filters = window.out_channels;
@@ -137,7 +157,10 @@ struct MaxPool {
 impl MaxPool {
     fn window(&self, input: &[usize]) -> Result<Window> {
         let Self { kernel_size, stride, padding } = *self;
-        require!(padding <= kernel_size / 2, "a padding of {padding} is over half the window of {kernel_size}");
+        require!(
+            padding <= kernel_size / 2,
+            "a padding of {padding} is over half the window of {kernel_size}"
+        );
         window(input, None, [kernel_size; 2], stride, padding)
     }
 }

@@ -45,7 +45,13 @@ impl Dropout {
     fn masked(&self, x: &Array, mask: &Array) -> Result<Array> {
         let (out, x) = (x.blank(x.shape())?, x.contiguous()?);
         let (count, scale) = (x.numel(), 1.0 / (1.0 - self.p));
-        out.run(Kernel::ApplyMask { out: out.span(), x: x.span(), mask: mask.span(), count, scale })?;
+        out.run(Kernel::ApplyMask {
+            out: out.span(),
+            x: x.span(),
+            mask: mask.span(),
+            count,
+            scale,
+        })?;
         Ok(out)
     }
 }

@@ -30,7 +30,12 @@ pub(crate) fn gather_rows(table: &Array, indices: &Array) -> Result<Array> {
     // The kernel moves four bytes at a time, whatever they mean.
     let width = row.iter().product::<usize>() * table.dtype.size() / size_of::<f32>();
     let rows = Rows { count: indices.numel(), table_rows, width };
-    out.run(Kernel::GatherRows { out: out.span(), table: table.span(), indices: indices.span(), rows })?;
+    out.run(Kernel::GatherRows {
+        out: out.span(),
+        table: table.span(),
+        indices: indices.span(),
+        rows,
+    })?;
     Ok(out)
 }
 

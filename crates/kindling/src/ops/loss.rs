@@ -104,10 +104,15 @@ impl Op for CrossEntropy {
 
         let (log_p, labels) = (softmax(scores, 1, true)?, labels.contiguous()?);
         let (picked, axis) = (scores.blank(labels.shape())?, Axis::around(shape, 1..2));
-        picked.run(Kernel::Pick { out: picked.span(), x: log_p.span(), labels: labels.span(), axis })?;
+        picked.run(Kernel::Pick {
+            out: picked.span(),
+            x: log_p.span(),
+            labels: labels.span(),
+            axis,
+        })?;
         save.result("log-probabilities", &log_p);
         save.input("labels", 1);
-        if save.needs(0) {
+        if save.is_recording() {
             // PyTorch keeps the count of labels on the device, so we keep its four bytes too.
             save.result("label count", &scores.blank(&[])?);
         }

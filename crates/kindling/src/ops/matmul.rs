@@ -38,11 +38,16 @@ impl Tensor {
                 product(&rows, other)?.reshape(&[&a[..rank - 1], &b[1..]].concat())
             }
             (2, rank) if self.requires_grad() => {
-                let flipped = other.transpose(rank - 2, rank - 1)?.matmul(&self.transpose(0, 1)?)?;
+                let flipped =
+                    other.transpose(rank - 2, rank - 1)?.matmul(&self.transpose(0, 1)?)?;
                 flipped.transpose(rank - 2, rank - 1)?.copy()
             }
-            (3, 3) if a[0] == 1 && b[0] != 1 && self.requires_grad() => self.reshape(&a[1..])?.matmul(other),
-            (3, 3) if b[0] == 1 && a[0] != 1 && other.requires_grad() => self.matmul(&other.reshape(&b[1..])?),
+            (3, 3) if a[0] == 1 && b[0] != 1 && self.requires_grad() => {
+                self.reshape(&a[1..])?.matmul(other)
+            }
+            (3, 3) if b[0] == 1 && a[0] != 1 && other.requires_grad() => {
+                self.matmul(&other.reshape(&b[1..])?)
+            }
             _ => batched(self, other),
         }
     }
@@ -89,7 +94,11 @@ fn batched(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     } else {
         product(&stacked(a, a_matrix)?, &stacked(b, b_matrix)?)?
     };
-    if batch.len() == 1 { Ok(out) } else { out.reshape(&[&batch, &a_matrix[..1], &b_matrix[1..]].concat()) }
+    if batch.len() == 1 {
+        Ok(out)
+    } else {
+        out.reshape(&[&batch, &a_matrix[..1], &b_matrix[1..]].concat())
+    }
 }
 
 fn transposed(x: &Array) -> Array {
@@ -116,8 +125,10 @@ impl Op for Product {
 
 impl Backward for Product {
     fn backward(&self, grad: Array, node: &Node) -> Result<Grads> {
-        let right = node.grad_of(1, || transposed(&node.saved("left factor")).matmul(&grad, None))?;
-        let left = node.grad_of(0, || grad.matmul(&transposed(&node.saved("right factor")), None))?;
+        let right =
+            node.grad_of(1, || transposed(&node.saved("left factor")).matmul(&grad, None))?;
+        let left =
+            node.grad_of(0, || grad.matmul(&transposed(&node.saved("right factor")), None))?;
         Ok(vec![left, right])
     }
 }
@@ -139,7 +150,10 @@ impl Op for Linear {
         let fits = weights.len() == 2 && shape.last() == Some(&weights[1]);
         require!(fits, "an input of {shape:?} does not fit a weight of {weights:?}");
         let biases = bias.map_or(&weights[..1], Array::shape);
-        require!(biases == &weights[..1], "a bias of {biases:?} does not fit a weight of {weights:?}");
+        require!(
+            biases == &weights[..1],
+            "a bias of {biases:?} does not fit a weight of {weights:?}"
+        );
 
         let rows = as_rows(x)?;
         if save.needs(1) {
@@ -156,8 +170,10 @@ impl Op for Linear {
 impl Backward for Linear {
     fn backward(&self, grad: Array, node: &Node) -> Result<Grads> {
         let grad = as_rows(&grad)?;
-        let input = node.grad_of(0, || grad.matmul(&node.saved("weight"), None)?.reshape(node.shape(0)))?;
-        let weight = node.grad_of(1, || transposed(&grad).matmul(&as_rows(&node.saved("input"))?, None))?;
+        let input =
+            node.grad_of(0, || grad.matmul(&node.saved("weight"), None)?.reshape(node.shape(0)))?;
+        let weight =
+            node.grad_of(1, || transposed(&grad).matmul(&as_rows(&node.saved("input"))?, None))?;
         Ok(vec![input, weight, Some(grad)])
     }
 }

@@ -79,7 +79,10 @@ impl Operands {
         let (x, count) = (inputs[0], if inner_weights { axis.inner } else { axis.size });
         for other in &inputs[1..] {
             let (shape, other) = (x.shape(), other.shape());
-            require!(other == [count], "an input of {shape:?} needs {count} weights, not {other:?}");
+            require!(
+                other == [count],
+                "an input of {shape:?} needs {count} weights, not {other:?}"
+            );
         }
         let (mean, inverse_deviation) = (x.blank(&[axis.size])?, x.blank(&[axis.size])?);
         let (x, weight) = (x.contiguous()?, inputs[1].contiguous()?);
@@ -110,7 +113,13 @@ impl Operands {
         Ok(&self.inverse_deviation)
     }
 
-    fn forward(&self, variance: &Array, eps: f32, bias: &Array, save: &mut Saver<'_>) -> Result<Array> {
+    fn forward(
+        &self,
+        variance: &Array,
+        eps: f32,
+        bias: &Array,
+        save: &mut Saver<'_>,
+    ) -> Result<Array> {
         self.inverse_deviation.assign(MapOp::InverseRoot.with(eps, 0.0), [variance])?;
         let (out, bias) = (self.x.blank(self.x.shape())?, bias.contiguous()?);
         out.run(Kernel::Normalize { out: out.span(), norm: self.norm(), bias: bias.span() })?;
@@ -125,7 +134,12 @@ impl Operands {
         let (grad, norm) = (grad.contiguous()?, self.norm());
         let input = node.grad_of(0, || {
             let out = grad.blank(grad.shape())?;
-            out.run(Kernel::NormalizeGrad { out: out.span(), grad: grad.span(), norm, own_moments })?;
+            out.run(Kernel::NormalizeGrad {
+                out: out.span(),
+                grad: grad.span(),
+                norm,
+                own_moments,
+            })?;
             Ok(out)
         })?;
         if !node.needs(1) && !node.needs(2) {
@@ -143,7 +157,10 @@ impl Op for BatchNormOptions {
         let (shape, running_mean, running_var) = (inputs[0].shape(), inputs[3], inputs[4]);
         require!(shape.len() >= 2, "the input must be [batch, channels, ..], not {shape:?}");
         let axis = Axis::around(shape, 1..2);
-        require!(!self.training || axis.lanes() > 1, "training needs two values a channel, which {shape:?} lacks");
+        require!(
+            !self.training || axis.lanes() > 1,
+            "training needs two values a channel, which {shape:?} lacks"
+        );
         require!(!save.needs(3) && !save.needs(4), "the running statistics cannot have a gradient");
         let operands = Operands::new(inputs, axis, false)?;
         save.input("running mean", 3);
@@ -156,7 +173,8 @@ impl Op for BatchNormOptions {
         // As in PyTorch, these updates raise no version: two forwards may share one backward.
         let (old, new, count) = (1.0 - self.momentum, self.momentum, axis.lanes() as f32);
         running_mean.assign(MapOp::Mix.with(old, new), [running_mean, &operands.mean])?;
-        running_var.assign(MapOp::Mix.with(old, new * count / (count - 1.0)), [running_var, variance])?;
+        running_var
+            .assign(MapOp::Mix.with(old, new * count / (count - 1.0)), [running_var, variance])?;
         operands.forward(variance, self.eps, inputs[2], save)
     }
 }

@@ -58,7 +58,13 @@ impl Backward for Softmax {
         let (y, grad) = (node.saved("output"), grad.contiguous()?);
         let (out, axis) = (y.blank(y.shape())?, Axis::around(y.shape(), self.dim..self.dim + 1));
         let log = self.log;
-        out.run(Kernel::SoftmaxGrad { out: out.span(), grad: grad.span(), y: y.span(), axis, log })?;
+        out.run(Kernel::SoftmaxGrad {
+            out: out.span(),
+            grad: grad.span(),
+            y: y.span(),
+            axis,
+            log,
+        })?;
         Ok(vec![Some(out)])
     }
 }

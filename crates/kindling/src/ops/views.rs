@@ -85,7 +85,11 @@ impl Op for Reshape {
             require!(!shape.contains(&INFER), "only one size can be INFER");
             let known = Layout::contiguous(&shape)?.numel();
             let fits = known > 0 && x.numel() % known == 0;
-            require!(fits, "cannot infer a size: {:?} does not split into parts of {known}", x.shape());
+            require!(
+                fits,
+                "cannot infer a size: {:?} does not split into parts of {known}",
+                x.shape()
+            );
             shape[unknown] = x.numel() / known;
         }
         x.reshape(&shape)
@@ -158,7 +162,8 @@ impl Op for Cat {
         for part in &parts[1..] {
             part.expect(first.dtype, "each part")?;
             let (a, b) = (first.shape(), part.shape());
-            let fits = a.len() == b.len() && (0..a.len()).all(|other| other == dim || a[other] == b[other]);
+            let fits = a.len() == b.len()
+                && (0..a.len()).all(|other| other == dim || a[other] == b[other]);
             require!(fits, "cannot join {a:?} and {b:?} along dimension {dim}");
             shape[dim] = shape[dim].saturating_add(b[dim]);
         }

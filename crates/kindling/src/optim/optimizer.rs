@@ -56,14 +56,29 @@ impl Optimizer {
         let mut seen = HashSet::new();
         for (index, tensor) in parameters.iter().enumerate() {
             tensor.array().expect(DType::F32, "a parameter")?;
-            require!(tensor.variable.node.get().is_none(), "parameter {index} has a graph: {tensor:?}");
-            require!(tensor.array().layout.is_contiguous(), "parameter {index} is strided; `copy` it");
-            require!(seen.insert(Rc::as_ptr(&tensor.variable)), "parameter {index} is listed twice");
+            require!(
+                tensor.variable.node.get().is_none(),
+                "parameter {index} has a graph: {tensor:?}"
+            );
+            require!(
+                tensor.array().layout.is_contiguous(),
+                "parameter {index} is strided; `copy` it"
+            );
+            require!(
+                seen.insert(Rc::as_ptr(&tensor.variable)),
+                "parameter {index} is listed twice"
+            );
         }
         let witness = Witness::of(&parameters);
         let fresh = |tensor| Parameter { tensor, state: OnceCell::new(), steps: Cell::new(0) };
         let parameters = parameters.into_iter().map(fresh).collect();
-        Ok(Self(Rc::new(State { witness, parameters, rule, lr: lr.into(), hooks: HookList::default() })))
+        Ok(Self(Rc::new(State {
+            witness,
+            parameters,
+            rule,
+            lr: lr.into(),
+            hooks: HookList::default(),
+        })))
     }
 
     /// Plain gradient descent, which keeps no state.
@@ -107,7 +122,9 @@ impl Optimizer {
             let grad = |parameter: &Parameter| parameter.tensor.variable.grad.borrow().clone();
             parameters.iter().filter_map(move |parameter| Some((parameter, grad(parameter)?)))
         };
-        for (parameter, grad) in with_grads().filter(|(parameter, _)| parameter.state.get().is_none()) {
+        for (parameter, grad) in
+            with_grads().filter(|(parameter, _)| parameter.state.get().is_none())
+        {
             let zeros = |_| Array::full(grad.shape(), 0.0, grad.device()).map(Tensor::from_array);
             let state = (0..buffers).map(zeros).collect::<Result<_>>()?;
             parameter.state.get_or_init(|| state);

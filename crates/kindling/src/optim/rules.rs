@@ -58,7 +58,10 @@ impl Rule {
         let valid = match *self {
             Self::Sgd(Sgd { momentum, dampening, weight_decay, nesterov }) => {
                 let fits_nesterov = momentum > 0.0 && dampening == 0.0;
-                require!(!nesterov || fits_nesterov, "Nesterov needs momentum and no dampening: {self:?}");
+                require!(
+                    !nesterov || fits_nesterov,
+                    "Nesterov needs momentum and no dampening: {self:?}"
+                );
                 momentum >= 0.0 && weight_decay >= 0.0 && dampening.is_finite()
             }
             Self::Adam(Adam { betas, eps, weight_decay }) => {
@@ -79,15 +82,29 @@ impl Rule {
     }
 
     /// Makes the parameter's `step`th update, counted from one, in one kernel.
-    pub(super) fn update(&self, weight: &Array, grad: &Array, state: &[Tensor], lr: f32, step: u64) -> Result<()> {
+    pub(super) fn update(
+        &self,
+        weight: &Array,
+        grad: &Array,
+        state: &[Tensor],
+        lr: f32,
+        step: u64,
+    ) -> Result<()> {
         let count = weight.numel();
         let buffer = |index: usize| state.get(index).map(|t| t.array().span()).unwrap_or_default();
         weight.mark_changed();
         weight.run(match *self {
             Self::Sgd(Sgd { momentum, dampening, weight_decay, nesterov }) => {
                 let intake = if step == 1 { 1.0 } else { 1.0 - dampening };
-                let step = SgdStep { lr, weight_decay, momentum, intake, nesterov: nesterov.into() };
-                Kernel::Sgd { weight: weight.span(), grad: grad.span(), velocity: buffer(0), count, step }
+                let step =
+                    SgdStep { lr, weight_decay, momentum, intake, nesterov: nesterov.into() };
+                Kernel::Sgd {
+                    weight: weight.span(),
+                    grad: grad.span(),
+                    velocity: buffer(0),
+                    count,
+                    step,
+                }
             }
             Self::Adam(Adam { betas, eps, weight_decay }) => {
                 let correction = |beta: f64| 1.0 - beta.powf(step as f64);

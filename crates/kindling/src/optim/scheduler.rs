@@ -33,7 +33,8 @@ impl LambdaLr {
         origin::begin("LambdaLr::new");
         let factor: Rc<dyn Fn(usize) -> f32> = Rc::new(factor);
         let factor = Callback::new(factor, "scheduler callback", std::any::type_name::<F>());
-        let this = Self { optimizer: optimizer.clone(), factor, base_lr: optimizer.lr(), steps: 0.into() };
+        let this =
+            Self { optimizer: optimizer.clone(), factor, base_lr: optimizer.lr(), steps: 0.into() };
         this.apply()?;
         Ok(this)
     }

@@ -1,8 +1,8 @@
 //! A few numbers that show what an optimizer did, taken without any device memory.
 
+use crate::Result;
 use crate::backend::random_bits;
 use crate::tensor::{Tensor, Variable};
-use crate::Result;
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
@@ -60,7 +60,10 @@ pub fn witness_training() {
 /// The fingerprints of the optimizers that have made a step, oldest first.
 pub fn fingerprints() -> Vec<Fingerprint> {
     let entries = WITNESSED.with_borrow(|entries| entries.clone().unwrap_or_default());
-    entries.iter().filter_map(|(witness, _)| witness.upgrade()).for_each(|witness| witness.conclude());
+    entries
+        .iter()
+        .filter_map(|(witness, _)| witness.upgrade())
+        .for_each(|witness| witness.conclude());
     let all = entries.iter().map(|(_, fingerprint)| fingerprint.borrow().clone());
     all.filter(|fingerprint| fingerprint.updates > 0).collect()
 }
@@ -69,8 +72,10 @@ impl Witness {
     pub fn of(parameters: &[Tensor]) -> Option<Rc<Self>> {
         WITNESSED.with_borrow_mut(|entries| {
             let entries = entries.as_mut().filter(|_| !parameters[0].device().is_dry())?;
-            let parameters = parameters.iter().map(|tensor| Rc::downgrade(&tensor.variable)).collect();
-            let witness = Rc::new(Self { parameters, start: Cell::default(), fingerprint: Rc::default() });
+            let parameters =
+                parameters.iter().map(|tensor| Rc::downgrade(&tensor.variable)).collect();
+            let witness =
+                Rc::new(Self { parameters, start: Cell::default(), fingerprint: Rc::default() });
             entries.push((Rc::downgrade(&witness), witness.fingerprint.clone()));
             Some(witness)
         })
@@ -122,7 +127,8 @@ impl Witness {
         let mut by_signs = [[0.0_f64; 256]; 2];
         for parameter in self.parameters.iter().filter_map(Weak::upgrade) {
             // The signs depend on the shape alone, so the order of the parameters does not matter.
-            let key = parameter.array.shape().iter().fold(0, |key, &size| random_bits(key, size as u64));
+            let key =
+                parameter.array.shape().iter().fold(0, |key, &size| random_bits(key, size as u64));
             for (index, values) in (0..).zip(parameter.array.to_f32()?.chunks(4)) {
                 let bytes = random_bits(key, index).to_le_bytes();
                 for (&value, signs) in values.iter().zip(bytes.chunks(2)) {
@@ -133,7 +139,8 @@ impl Witness {
         }
         Ok(std::array::from_fn(|projection| {
             let sums = by_signs[projection / 8].iter().enumerate();
-            sums.map(|(signs, sum)| if signs >> (projection % 8) & 1 == 0 { *sum } else { -sum }).sum()
+            sums.map(|(signs, sum)| if signs >> (projection % 8) & 1 == 0 { *sum } else { -sum })
+                .sum()
         }))
     }
 }

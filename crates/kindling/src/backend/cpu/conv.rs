@@ -76,7 +76,10 @@ fn unfold(unfolded: &mut [f32], image: &[f32], w: &Window) {
         if w.stride == 1 {
             entries.copy_from_slice(&image[pixel..pixel + entries.len()]);
         } else {
-            entries.iter_mut().zip(image[pixel..].iter().step_by(w.stride)).for_each(|(e, x)| *e = *x);
+            entries
+                .iter_mut()
+                .zip(image[pixel..].iter().step_by(w.stride))
+                .for_each(|(e, x)| *e = *x);
         }
     });
 }

@@ -23,7 +23,9 @@ pub unsafe fn map(formula: Formula, out: View<'_>, inputs: &[View<'_>]) {
                 for ((block, input), scratch) in blocks.iter_mut().zip(&inputs).zip(&mut scratch) {
                     let scratch = &mut scratch[..length];
                     *block = match input {
-                        Some(input) if input.shares_memory_with(&out) => input.gather(start, scratch),
+                        Some(input) if input.shares_memory_with(&out) => {
+                            input.gather(start, scratch)
+                        }
                         Some(input) => input.read(start, scratch),
                         None => scratch,
                     };

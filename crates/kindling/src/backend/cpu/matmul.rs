@@ -24,7 +24,13 @@ impl<'a> Matrix<'a> {
 
     pub fn transposed(self) -> Self {
         let Self { data, rows, columns, row_stride, column_stride } = self;
-        Self { data, rows: columns, columns: rows, row_stride: column_stride, column_stride: row_stride }
+        Self {
+            data,
+            rows: columns,
+            columns: rows,
+            row_stride: column_stride,
+            column_stride: row_stride,
+        }
     }
 
     fn some_rows(self, first: usize, rows: usize) -> Self {
@@ -36,17 +42,23 @@ impl<'a> Matrix<'a> {
     }
 
     fn is_whole(&self) -> bool {
-        (self.rows - 1) * self.row_stride + (self.columns - 1) * self.column_stride < self.data.len()
+        (self.rows - 1) * self.row_stride + (self.columns - 1) * self.column_stride
+            < self.data.len()
     }
 }
 
 /// # Safety
 /// The kernel has passed `bounds::check`.
 pub unsafe fn batched(out: Span<'_>, a: View<'_>, b: View<'_>, add: bool) {
-    let (batch, m, k, n) = (a.layout.shape[0], a.layout.shape[1], a.layout.shape[2], b.layout.shape[2]);
+    let (batch, m, k, n) =
+        (a.layout.shape[0], a.layout.shape[1], a.layout.shape[2], b.layout.shape[2]);
     // SAFETY: these are the lengths that were checked.
     let (out, a_data, b_data) = unsafe {
-        (write(out, batch * m * n), read(a.span, a.layout.extent()), read(b.span, b.layout.extent()))
+        (
+            write(out, batch * m * n),
+            read(a.span, a.layout.extent()),
+            read(b.span, b.layout.extent()),
+        )
     };
     let matrix = |data, View { layout, .. }: &View<'_>, index: usize| Matrix {
         data: &<&[f32]>::clone(&data)[layout.offset + index * layout.strides[0]..],

@@ -104,7 +104,8 @@ impl Inputs<'_> {
                     }
                 } else {
                     let scale = scale * self.weight[group];
-                    elements.for_each(|((out, x), g)| *out = (g - shift - (x - mean) * slope) * scale);
+                    elements
+                        .for_each(|((out, x), g)| *out = (g - shift - (x - mean) * slope) * scale);
                 }
             },
         );

@@ -21,7 +21,13 @@ pub fn sgd(weight: &mut [f32], grad: &[f32], velocity: &mut [f32], step: SgdStep
     });
 }
 
-pub fn adam(weight: &mut [f32], grad: &[f32], mean: &mut [f32], square: &mut [f32], step: AdamStep) {
+pub fn adam(
+    weight: &mut [f32],
+    grad: &[f32],
+    mean: &mut [f32],
+    square: &mut [f32],
+    step: AdamStep,
+) {
     let moments = mean.chunks_mut(GRAIN).zip(square.chunks_mut(GRAIN));
     let tasks = weight.chunks_mut(GRAIN).zip(grad.chunks(GRAIN)).zip(moments);
     threads::for_each(tasks, |((weight, grad), (mean, square))| {

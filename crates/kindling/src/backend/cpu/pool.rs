@@ -18,7 +18,8 @@ pub fn forward(out: &mut [f32], indices: &mut [i64], x: &[f32], w: &Window) {
             let rows = covered(line % w.out_height, w.kernel_height, w.height);
             for (column, (out, index)) in out.iter_mut().zip(indices).enumerate() {
                 let columns = covered(column, w.kernel_width, w.width);
-                let (mut best, mut best_at) = (f32::NEG_INFINITY, rows.start * w.width + columns.start);
+                let (mut best, mut best_at) =
+                    (f32::NEG_INFINITY, rows.start * w.width + columns.start);
                 for row in rows.clone() {
                     for at in row * w.width + columns.start..row * w.width + columns.end {
                         // Which is larger is as good as random, so a branch would be mispredicted.

@@ -49,18 +49,26 @@ fn for_each_lane(out: &mut [f32], a: &[f32], b: &[f32], axis: Axis, work: LaneWo
     let Axis { size, inner, .. } = axis;
     let slab = size * inner;
     let task = threads::per_task(slab) * slab;
-    threads::for_each(out.chunks_mut(task).zip(a.chunks(task)).zip(b.chunks(task)), |((out, a), b)| {
-        for ((out, a), b) in out.chunks_mut(slab).zip(a.chunks(slab)).zip(b.chunks(slab)) {
-            if inner == 1 {
-                work(out, a, b);
-                continue;
+    threads::for_each(
+        out.chunks_mut(task).zip(a.chunks(task)).zip(b.chunks(task)),
+        |((out, a), b)| {
+            for ((out, a), b) in out.chunks_mut(slab).zip(a.chunks(slab)).zip(b.chunks(slab)) {
+                if inner == 1 {
+                    work(out, a, b);
+                    continue;
+                }
+                let mut results = vec![0.0; size];
+                for lane in 0..inner {
+                    let line =
+                        |x: &[f32]| x[lane..].iter().step_by(inner).copied().collect::<Vec<_>>();
+                    work(&mut results, &line(a), &line(b));
+                    out[lane..]
+                        .iter_mut()
+                        .step_by(inner)
+                        .zip(&results)
+                        .for_each(|(out, y)| *out = *y);
+                }
             }
-            let mut results = vec![0.0; size];
-            for lane in 0..inner {
-                let line = |x: &[f32]| x[lane..].iter().step_by(inner).copied().collect::<Vec<_>>();
-                work(&mut results, &line(a), &line(b));
-                out[lane..].iter_mut().step_by(inner).zip(&results).for_each(|(out, y)| *out = *y);
-            }
-        }
-    });
+        },
+    );
 }

@@ -73,7 +73,8 @@ pub fn exp(x: f32) -> f32 {
 pub fn tanh(x: f32) -> f32 {
     // Near zero the closed form loses its digits, and the series needs few terms.
     let square = x * x;
-    let series = x * (1.0 + square * (-1.0 / 3.0 + square * (2.0 / 15.0 - square * (17.0 / 315.0))));
+    let series =
+        x * (1.0 + square * (-1.0 / 3.0 + square * (2.0 / 15.0 - square * (17.0 / 315.0))));
     let closed = 1.0 - 2.0 / (exp(2.0 * x) + 1.0);
     if square < 0.04 { series } else { closed }
 }

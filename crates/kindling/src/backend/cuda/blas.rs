@@ -38,7 +38,8 @@ impl Blas {
         let (address, bytes) = (workspace.address, workspace.bytes);
         if self.workspace.get() != Some((address, bytes)) {
             // SAFETY: the workspace is live, and is set again before any product that has another.
-            let status = unsafe { sys::cublasSetWorkspace_v2(self.handle, address as *mut _, bytes) };
+            let status =
+                unsafe { sys::cublasSetWorkspace_v2(self.handle, address as *mut _, bytes) };
             status.result().map_err(failed)?;
             self.workspace.set(Some((address, bytes)));
         }
@@ -84,8 +85,10 @@ struct Operand {
 impl Operand {
     fn new(View { span, layout }: View<'_>) -> Result<Self> {
         let by_rows = layout.row_pitch().map(|pitch| (Operation::CUBLAS_OP_N, pitch));
-        let by_columns = layout.transpose(1, 2).row_pitch().map(|pitch| (Operation::CUBLAS_OP_T, pitch));
-        let (operation, pitch) = by_rows.or(by_columns).expect("`Array::matmul` copies other layouts");
+        let by_columns =
+            layout.transpose(1, 2).row_pitch().map(|pitch| (Operation::CUBLAS_OP_T, pitch));
+        let (operation, pitch) =
+            by_rows.or(by_columns).expect("`Array::matmul` copies other layouts");
         Ok(Self {
             first: (span.address + layout.offset * size_of::<f32>()) as *const f32,
             operation,

@@ -40,7 +40,9 @@ impl Cuda {
         }
         // SAFETY: as above.
         if !unsafe { cudarc::cublas::sys::is_culib_present() } {
-            return Err(device_error("there is an NVIDIA driver, but cuBLAS 12 or 13 was not found"));
+            return Err(device_error(
+                "there is an NVIDIA driver, but cuBLAS 12 or 13 was not found",
+            ));
         }
         driver::init().map_err(failed("start"))?;
         let device = driver::device::get(0).map_err(failed("find a GPU"))?;

@@ -46,7 +46,8 @@ impl Module {
     pub fn load() -> Result<Self> {
         // SAFETY: the text ends with a zero byte.
         let handle = unsafe { driver::module::load_data(PTX.as_ptr().cast()) };
-        let handle = handle.map_err(failed("load kernels that need CUDA 12 and compute capability 7.5"))?;
+        let handle =
+            handle.map_err(failed("load kernels that need CUDA 12 and compute capability 7.5"))?;
         let mut module = Self { handle, kernels: HashMap::new() };
         for text in PTX.split(".entry ").skip(1) {
             let (name, rest) = text.split_once('(').expect("an entry has parameters");
@@ -68,7 +69,8 @@ impl Module {
         // The driver takes untyped pointers, and would read past a missing or narrow argument.
         let sizes = arguments.iter().map(|argument| size_of_val(*argument));
         assert!(sizes.eq(entry.parameter_sizes.iter().copied()), "wrong arguments for `{name}`");
-        let untyped = |argument: &&dyn Any| std::ptr::from_ref(*argument).cast::<c_void>().cast_mut();
+        let untyped =
+            |argument: &&dyn Any| std::ptr::from_ref(*argument).cast::<c_void>().cast_mut();
         let mut pointers: Vec<_> = arguments.iter().map(untyped).collect();
         let (blocks, threads) = ((grid.blocks as u32, 1, 1), (grid.threads as u32, 1, 1));
         let stream = std::ptr::null_mut();

@@ -1,0 +1,212 @@
+//! Gathers the evidence for `why`, at a moment that the grader names.
+
+use crate::heap;
+use kindling::{Device, inspect};
+use record::{
+    Action, ActionKind, Aftermath, Block, Cycle, DeviceScene, Event, Link, Moment, Origin, Root,
+    Scene, Segment,
+};
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+pub struct Investigator {
+    moment: Moment,
+    devices: Vec<Device>,
+    steps: Cell<usize>,
+    scenes: RefCell<Vec<Scene>>,
+    history: RefCell<Vec<Action>>,
+    heap: RefCell<Vec<(u64, String)>>,
+}
+
+impl Investigator {
+    pub fn start(moment: Moment, keep_history: bool, devices: &[Device]) -> Rc<Self> {
+        let this = Rc::new(Self {
+            moment,
+            devices: devices.to_vec(),
+            steps: Cell::new(0),
+            scenes: RefCell::default(),
+            history: RefCell::default(),
+            heap: RefCell::default(),
+        });
+        for (index, device) in devices.iter().enumerate() {
+            let this = this.clone();
+            inspect::observe(device, move |event| {
+                if keep_history {
+                    this.history.borrow_mut().extend(action(index, event));
+                }
+                this.after_event(index, event);
+            });
+        }
+        this
+    }
+
+    pub fn after_step(&self, step: usize) {
+        self.steps.set(step);
+        match self.moment {
+            Moment::Step(last) if step == 1 && step < last => {
+                self.scenes.borrow_mut().push(self.scene(None, false))
+            }
+            Moment::Step(last) | Moment::Heap { last, .. } if step == last => {
+                self.heap.replace(heap::take_noted());
+                self.capture(None);
+            }
+            Moment::Heap { step: traced, .. } => heap::note_blocks(step + 1 == traced),
+            _ => {}
+        }
+    }
+
+    fn after_event(&self, index: usize, event: &inspect::Event) {
+        let stats = self.devices[index].memory_stats();
+        let first_time =
+            event.action == inspect::Action::Allocate && self.scenes.borrow().is_empty();
+        let now = match self.moment {
+            Moment::Allocated { device, bytes } => {
+                first_time && device == index && stats.allocated as u64 >= bytes
+            }
+            Moment::Reserved { device, bytes } => {
+                first_time && device == index && stats.reserved as u64 >= bytes
+            }
+            Moment::OutOfMemory => event.action == inspect::Action::OutOfMemory,
+            _ => false,
+        };
+        if now {
+            // The program may have recovered from an earlier failure.
+            self.scenes.borrow_mut().clear();
+            self.capture(action(index, event));
+        }
+    }
+
+    /// Called once `train` has returned.
+    pub fn conclude(&self) -> Vec<Event> {
+        if self.moment == Moment::End {
+            self.capture(None);
+        }
+        self.devices.iter().for_each(inspect::stop_observing);
+        let cycles = inspect::break_cycles().into_iter().map(|cycle| Cycle {
+            role: cycle.role.to_owned(),
+            type_name: cycle.type_name.to_owned(),
+            origin: origin(cycle.origin),
+            held_its_owner: cycle.held_its_owner,
+            freed: cycle.freed,
+        });
+        let aftermath = Aftermath {
+            cycles: cycles.collect(),
+            last_words: inspect::last_words()
+                .iter()
+                .map(|(id, trace)| (*id, trace.to_string()))
+                .collect(),
+            survivors: inspect::census(&[]).roots.iter().map(|root| root.id).collect(),
+            heap: self.heap.take(),
+        };
+        self.scenes
+            .take()
+            .into_iter()
+            .map(Event::Scene)
+            .chain([Event::Aftermath(aftermath)])
+            .collect()
+    }
+
+    /// Takes the scene that is to be explained, and watches a few handles from each line.
+    fn capture(&self, request: Option<Action>) {
+        let scene = self.scene(request, true);
+        let mut by_line = HashMap::<_, Vec<u64>>::new();
+        for Root { id, origin, .. } in &scene.roots {
+            by_line.entry((&origin.file, origin.line, &origin.op)).or_default().push(*id);
+        }
+        inspect::watch(
+            by_line.values().flat_map(|ids| [0, 1, 2].map(|third| ids[ids.len() * third / 3])),
+        );
+        self.scenes.borrow_mut().push(scene);
+    }
+
+    fn scene(&self, request: Option<Action>, with_history: bool) -> Scene {
+        let census = inspect::census(&self.devices);
+        let history = self.history.borrow();
+        let device_scene = |(index, device): (usize, &Device)| DeviceScene {
+            counters: crate::counters(device.memory_stats()),
+            segments: inspect::segments(device)
+                .iter()
+                .map(|s| segment(s, &census.holds[index]))
+                .collect(),
+            history: history
+                .iter()
+                .filter(|action| with_history && action.device == index)
+                .cloned()
+                .collect(),
+        };
+        let root = |root: &inspect::Root| Root {
+            id: root.id,
+            origin: origin(root.origin),
+            nodes: root.nodes as u64,
+        };
+        Scene {
+            steps: self.steps.get(),
+            roots: census.roots.iter().map(root).collect(),
+            devices: self.devices.iter().enumerate().map(device_scene).collect(),
+            request,
+        }
+    }
+}
+
+fn origin(origin: inspect::Origin) -> Origin {
+    Origin {
+        file: origin.site.file().replace('\\', "/"),
+        line: origin.site.line(),
+        op: origin.op.to_owned(),
+    }
+}
+
+fn segment(
+    segment: &inspect::Segment,
+    holds: &HashMap<inspect::Address, inspect::Hold>,
+) -> Segment {
+    let block = |block: &inspect::Block| {
+        let hold = holds.get(&block.address);
+        let link = match hold.map(|hold| &hold.link) {
+            Some(&inspect::Link::Buffer { seen, .. }) => Link::Buffer { seen: seen as u64 },
+            Some(&inspect::Link::Saved { by, slot, visited, .. }) => {
+                Link::Saved { by: origin(by), slot: slot.to_owned(), visited }
+            }
+            Some(inspect::Link::Gradient) => Link::Gradient,
+            Some(inspect::Link::Leaf) => Link::Leaf,
+            Some(inspect::Link::Workspace) => Link::Workspace,
+            _ => Link::None,
+        };
+        Block {
+            offset: block.address.offset as u64,
+            size: block.size as u64,
+            requested: block.requested as u64,
+            origin: block.origin.map(origin),
+            root: hold.and_then(|hold| hold.root),
+            link,
+        }
+    };
+    Segment {
+        number: segment.blocks[0].address.segment as u64,
+        size: segment.size as u64,
+        small: segment.small,
+        blocks: segment.blocks.iter().map(block).collect(),
+    }
+}
+
+fn action(device: usize, event: &inspect::Event) -> Option<Action> {
+    let kind = match event.action {
+        inspect::Action::Allocate => ActionKind::Allocate,
+        inspect::Action::Free => ActionKind::Free,
+        inspect::Action::Reserve => ActionKind::Reserve,
+        inspect::Action::Release => ActionKind::Release,
+        inspect::Action::OutOfMemory => ActionKind::OutOfMemory,
+        _ => return None,
+    };
+    let (segment, offset) =
+        event.address.map_or((0, 0), |at| (at.segment as u64, at.offset as u64));
+    Some(Action {
+        kind,
+        device,
+        segment,
+        offset,
+        size: event.size as u64,
+        origin: origin(event.origin),
+    })
+}

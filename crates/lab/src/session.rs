@@ -1,0 +1,142 @@
+//! The start and the end of a run.
+
+use crate::explain::Investigator;
+use crate::{Lab, alone, gpu, heap};
+use kindling::{Device, ErrorKind, Generator, inspect};
+use record::{Event, Failure, Fingerprint, Settings, Training};
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+/// Where a run's events go.
+pub enum Sink {
+    /// The record, for the grader.
+    File(Arc<File>),
+    /// Kept, to be printed at the end.
+    Memory(RefCell<Vec<Event>>),
+}
+
+impl Sink {
+    pub fn send(&self, event: Event) {
+        match self {
+            Self::File(file) => append(file, &event),
+            Self::Memory(events) => events.borrow_mut().push(event),
+        }
+    }
+}
+
+fn append(mut file: &File, event: &Event) {
+    file.write_all(event.to_line().as_bytes()).unwrap_or_else(|error| cannot_record(&error));
+}
+
+fn cannot_record(error: &dyn std::fmt::Display) -> ! {
+    eprintln!("the run record cannot be written: {error}");
+    std::process::exit(record::CANNOT_RECORD)
+}
+
+pub fn start() -> Result<Lab, ExitCode> {
+    let refuse = |message: String| {
+        eprintln!("error: {message}");
+        ExitCode::from(2)
+    };
+    let arguments: Vec<_> =
+        std::env::args_os().skip(1).map(|a| a.to_string_lossy().into_owned()).collect();
+    let (settings, sink) = match &arguments[..] {
+        [flag, json] if flag == record::SETTINGS_FLAG => {
+            let file = open_record();
+            (
+                Settings::from_json(json).unwrap_or_else(|error| cannot_record(&error)),
+                Sink::File(file),
+            )
+        }
+        _ => (alone::settings(&arguments).map_err(refuse)?, Sink::Memory(RefCell::default())),
+    };
+    let first = pick_device(&settings.device, matches!(sink, Sink::File(_))).map_err(|why| {
+        sink.send(Event::NoDevice(why.clone()));
+        refuse(format!("cannot use CUDA: {why}. Use `--device cpu`: its byte counts are the same."))
+    })?;
+    let mut devices = vec![first];
+    for _ in 1..settings.capacities.len() {
+        devices.push(devices[0].sibling());
+    }
+    for (device, &capacity) in devices.iter().zip(&settings.capacities) {
+        device.set_capacity(capacity as usize);
+    }
+    settings.threads.into_iter().for_each(kindling::set_num_threads);
+    settings.heap_limit.into_iter().for_each(heap::set_limit);
+    inspect::witness_training();
+    Ok(Lab {
+        rng: Generator::new(settings.seed, &devices[0]),
+        investigator: settings
+            .explain
+            .map(|moment| Investigator::start(moment, settings.history, &devices)),
+        earlier_work: inspect::multiplications(None),
+        devices,
+        sink,
+        samples: 0.into(),
+        results: RefCell::default(),
+    })
+}
+
+fn open_record() -> Arc<File> {
+    let file =
+        Arc::new(File::create(record::RECORD_FILE).unwrap_or_else(|error| cannot_record(&error)));
+    append(&file, &Event::Start { format: record::FORMAT });
+    let for_panics = file.clone();
+    std::panic::set_hook(Box::new(move |panic| {
+        let message = panic.to_string().replacen(":\n", ": ", 1);
+        append(&for_panics, &Event::Panic(message.chars().take(2000).collect()));
+    }));
+    file
+}
+
+/// The grader has had the GPU tested once for all its runs.
+fn pick_device(choice: &str, tested: bool) -> Result<Device, String> {
+    match choice {
+        "cpu" => Ok(Device::cpu()),
+        "cuda" if tested => Device::cuda().map_err(|error| error.message().to_owned()),
+        "cuda" => gpu::tested(),
+        _ => Ok(gpu::tested().unwrap_or_else(|why| {
+            eprintln!("Using the CPU: {why}.");
+            Device::cpu()
+        })),
+    }
+}
+
+pub fn finish(lab: &Lab, result: kindling::Result<()>) -> ExitCode {
+    let sample = lab.measure();
+    let failure = result.err().map(|error| Failure {
+        out_of_memory: error.kind() == ErrorKind::OutOfMemory,
+        message: error.to_string(),
+    });
+    let status = if failure.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+    lab.sink.send(Event::End { sample, training: training(lab), failure });
+    if let Some(investigator) = &lab.investigator {
+        investigator.conclude().into_iter().for_each(|event| lab.sink.send(event));
+    }
+    if let Sink::Memory(events) = &lab.sink {
+        alone::print(events.take());
+    }
+    let _ = std::fs::remove_dir_all(crate::scratch_folder());
+    status
+}
+
+fn training(lab: &Lab) -> Training {
+    let finite = |x: &f64| if x.is_finite() { *x } else { record::NOT_FINITE };
+    let optimizers = inspect::fingerprints().into_iter().map(|fingerprint| Fingerprint {
+        updates: fingerprint.updates,
+        first_gradient_norm: finite(&fingerprint.first_gradient_norm),
+        early: fingerprint.early.iter().map(finite).collect(),
+        last: fingerprint.last.iter().map(finite).collect(),
+    });
+    let all = inspect::multiplications(None) - lab.earlier_work;
+    let here: u64 = lab.devices.iter().map(|device| inspect::multiplications(Some(device))).sum();
+    Training {
+        steps: lab.samples.get().saturating_sub(1),
+        share_elsewhere: all.saturating_sub(here) as f64 / all.max(1) as f64,
+        results: lab.results.borrow().iter().map(|(name, x)| (name.clone(), finite(x))).collect(),
+        optimizers: optimizers.collect(),
+    }
+}

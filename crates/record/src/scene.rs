@@ -1,0 +1,119 @@
+//! What a run reports when it is asked to look into one moment: the evidence for `why`.
+
+use crate::Counters;
+use serde::{Deserialize, Serialize};
+
+/// An op, and the line that called it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Origin {
+    pub file: String,
+    pub line: u32,
+    pub op: String,
+}
+
+/// Every handle and every block at one moment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Scene {
+    /// How many steps were complete.
+    pub steps: usize,
+    pub roots: Vec<Root>,
+    pub devices: Vec<DeviceScene>,
+    /// The request that was being met, or had just failed.
+    pub request: Option<Action>,
+}
+
+/// A tensor handle in the program's own code.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Root {
+    pub id: u64,
+    pub origin: Origin,
+    pub nodes: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct DeviceScene {
+    pub counters: Counters,
+    pub segments: Vec<Segment>,
+    /// All that the allocator did up to now, if that was asked for.
+    pub history: Vec<Action>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Segment {
+    pub number: u64,
+    pub size: u64,
+    pub small: bool,
+    pub blocks: Vec<Block>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Block {
+    pub offset: u64,
+    pub size: u64,
+    pub requested: u64,
+    /// `None` if it is free.
+    pub origin: Option<Origin>,
+    /// An index into the scene's roots.
+    pub root: Option<usize>,
+    pub link: Link,
+}
+
+/// How a root reaches a block.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Link {
+    /// Its own buffer, of which it sees this many bytes.
+    Buffer {
+        seen: u64,
+    },
+    Gradient,
+    Saved {
+        by: Origin,
+        slot: String,
+        visited: bool,
+    },
+    Leaf,
+    Workspace,
+    /// No root does: it is free, or the running op's working memory.
+    None,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Action {
+    pub kind: ActionKind,
+    pub device: usize,
+    pub segment: u64,
+    pub offset: u64,
+    pub size: u64,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ActionKind {
+    Allocate,
+    Free,
+    Reserve,
+    Release,
+    OutOfMemory,
+}
+
+/// What became of the handles after the scene.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Aftermath {
+    /// For some handles, the backtrace of their drop.
+    pub last_words: Vec<(u64, String)>,
+    pub cycles: Vec<Cycle>,
+    /// The handles that nothing ever dropped.
+    pub survivors: Vec<u64>,
+    /// What one step left on the host heap: bytes, and the backtrace of their allocation.
+    pub heap: Vec<(u64, String)>,
+}
+
+/// A `Function`, hook or callback whose removal freed handles.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cycle {
+    pub role: String,
+    pub type_name: String,
+    pub origin: Origin,
+    pub held_its_owner: bool,
+    pub freed: Vec<u64>,
+}

@@ -1,0 +1,28 @@
+//! `why`: what holds the memory.
+
+use super::check::{Reuse, Task};
+use crate::cli::{Options, Why};
+use crate::run::Runner;
+use crate::workbook::Workbook;
+use crate::{ui, why};
+use anyhow::Result;
+
+/// With the command above it and the prompt below, this fills a screen of 24 lines.
+const HEIGHT: usize = 22;
+
+pub fn run(workbook: &Workbook, options: &Options, arguments: &Why) -> Result<bool> {
+    let task = Task::new(workbook.exercise(&arguments.name)?, arguments.source.as_deref())?;
+    let runner = Runner::new(workbook, options)?;
+    let graded = task.grade(workbook, &runner, Reuse::Yes, None)?;
+    let explanation = why::explain(&runner, &graded, false, None)?;
+    if arguments.json {
+        ui::print_json(&why::json(&graded, explanation.as_ref()))?;
+    } else {
+        if let crate::run::Outcome::CompileError(message) = &graded.run.outcome {
+            ui::print(&ui::verdict::compiler_message(message, &task.folder))?;
+        }
+        ui::print(&why::lines(&graded, explanation.as_ref(), ui::WIDTH, HEIGHT))?;
+    }
+    // Explaining a bug is this command's success.
+    Ok(explanation.is_some())
+}

@@ -1,0 +1,109 @@
+//! An exercise's `reference/` folder: the two snapshots and the expected results.
+//!
+//! The snapshots are in insta's format, but are read here, so no `INSTA_*` variable can matter.
+
+use crate::files::{self, FORMAT, shown};
+use crate::manifest::Judged;
+use crate::workbook::Exercise;
+use anyhow::{Context, Result, anyhow, bail};
+use record::{Curve, Training};
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+
+const SNAPSHOT_HEADER: &str = "---\nsource: grader/tests/snapshots.rs\n---\n";
+
+#[derive(Clone, Debug)]
+pub struct Reference {
+    pub buggy: Curve,
+    pub fixed: Curve,
+    /// What the solution computed.
+    pub training: Training,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Results {
+    format: u32,
+    training: Training,
+    /// Only for an exercise about the host heap. It varies a little, so it is in no snapshot.
+    host_heap_kib: Option<HeapCurves>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HeapCurves {
+    buggy: Vec<u32>,
+    fixed: Vec<u32>,
+}
+
+impl Reference {
+    pub fn load(exercise: &Exercise) -> Result<Self> {
+        Self::read(exercise)
+            .map_err(|error| anyhow!("{error:#}\n{}", exercise.how_to_restore_references()))
+    }
+
+    fn read(exercise: &Exercise) -> Result<Self> {
+        let folder = exercise.reference_folder();
+        let devices = exercise.manifest.devices.0.len();
+        let mut buggy = read_snapshot(&folder.join("buggy.snap"), devices)?;
+        let mut fixed = read_snapshot(&folder.join("fixed.snap"), devices)?;
+        let results_path = folder.join("results.toml");
+        let Results { training, host_heap_kib, .. } = files::read_toml(&results_path)?;
+        if fixed.samples.len().saturating_sub(1) != training.steps {
+            bail!("{} and fixed.snap differ in their number of steps", shown(&results_path));
+        }
+        if let Some(heap) = host_heap_kib {
+            for (curve, kib) in [(&mut buggy, heap.buggy), (&mut fixed, heap.fixed)] {
+                let samples = curve.samples.iter_mut().chain(&mut curve.end);
+                samples.zip(kib).for_each(|(sample, kib)| sample.host_heap = u64::from(kib) << 10);
+            }
+        } else if exercise.manifest.judge.contains(&Judged::HostHeap) {
+            bail!("{} has no host heap, which exercise.toml asks to judge", shown(&results_path));
+        }
+        Ok(Self { buggy, fixed, training })
+    }
+
+    /// The name and the text of each file.
+    pub fn to_files(&self, exercise: &Exercise) -> Result<[(&'static str, String); 3]> {
+        let kib =
+            |curve: &Curve| curve.all().map(|sample| (sample.host_heap >> 10) as u32).collect();
+        let judged = exercise.manifest.judge.contains(&Judged::HostHeap);
+        let host_heap_kib =
+            judged.then(|| HeapCurves { buggy: kib(&self.buggy), fixed: kib(&self.fixed) });
+        let results = Results { format: FORMAT, training: rounded(&self.training), host_heap_kib };
+        Ok([
+            ("buggy.snap", format!("{SNAPSHOT_HEADER}{}", self.buggy.to_table())),
+            ("fixed.snap", format!("{SNAPSHOT_HEADER}{}", self.fixed.to_table())),
+            (
+                "results.toml",
+                toml::to_string(&results).context("the results cannot be written as TOML")?,
+            ),
+        ])
+    }
+}
+
+/// Digits beyond the seventh are noise, and would only make the file hard to read.
+fn rounded(training: &Training) -> Training {
+    let round = |x: &mut f64| *x = format!("{x:.6e}").parse().unwrap_or(*x);
+    let mut training = training.clone();
+    round(&mut training.share_elsewhere);
+    training.results.values_mut().for_each(round);
+    for optimizer in &mut training.optimizers {
+        round(&mut optimizer.first_gradient_norm);
+        optimizer.early.iter_mut().chain(&mut optimizer.last).for_each(round);
+    }
+    training
+}
+
+fn read_snapshot(path: &Path, devices: usize) -> Result<Curve> {
+    let text = files::read_text(path)?;
+    let malformed = |why: String| anyhow!("{} is not a usable snapshot: {why}", shown(path));
+    let parts = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
+    let (header, table) =
+        parts.ok_or_else(|| malformed("it lacks the header between two `---` lines".into()))?;
+    let curve = Curve::from_table(table, header.lines().count() + 3).map_err(malformed)?;
+    match curve.end.as_ref().map_or(0, |end| end.devices.len()) {
+        found if found == devices => Ok(curve),
+        found => Err(malformed(format!("it has {found} devices, and exercise.toml {devices}"))),
+    }
+}

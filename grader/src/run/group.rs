@@ -1,0 +1,67 @@
+//! A child process that cannot outlive the grader.
+
+use std::io;
+use std::process::{Child, Command};
+
+/// A child and all that it starts. Dropping the group kills them.
+pub struct Group {
+    pub child: Child,
+    /// Leads the process group, and kills it when its input closes. The system closes that however
+    /// the grader ends, even by SIGKILL, when no code of ours could run.
+    #[cfg(unix)]
+    watchdog: Child,
+}
+
+impl Group {
+    #[cfg(unix)]
+    pub fn spawn(mut command: Command) -> io::Result<Self> {
+        use std::os::unix::process::CommandExt;
+        use std::process::Stdio;
+        let mut watchdog = Command::new("/bin/sh")
+            .args(["-c", "trap '' HUP INT TERM; read line; kill -s KILL 0"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()?;
+        match command.process_group(watchdog.id() as i32).spawn() {
+            Ok(child) => Ok(Self { child, watchdog }),
+            Err(error) => watchdog.wait().and(Err(error)),
+        }
+    }
+
+    #[cfg(not(unix))]
+    pub fn spawn(mut command: Command) -> io::Result<Self> {
+        Ok(Self { child: command.spawn()? })
+    }
+
+    /// The memory that the child and its descendants have touched. Only Linux tells; elsewhere the
+    /// lab's own limit on the heap has to do.
+    pub fn resident_bytes(&self) -> u64 {
+        let (mut total, mut processes) = (0, vec![self.child.id().to_string()]);
+        while let Some(id) = processes.pop() {
+            let read = |file: &str| {
+                std::fs::read_to_string(format!("/proc/{id}/{file}")).unwrap_or_default()
+            };
+            let status = read("status");
+            // Without the mapped files, of which CUDA's libraries have a great many.
+            let kib = status
+                .lines()
+                .find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB"));
+            total += kib.and_then(|kib| kib.parse::<u64>().ok()).unwrap_or(0) << 10;
+            processes
+                .extend(read(&format!("task/{id}/children")).split_whitespace().map(String::from));
+        }
+        total
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // `wait` closes the watchdog's input first.
+        #[cfg(unix)]
+        let _ = self.watchdog.wait();
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

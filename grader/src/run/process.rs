@@ -1,0 +1,97 @@
+//! Runs another program within limits, and leaves nothing of it behind.
+
+use super::group::Group;
+use anyhow::{Context, Result, bail};
+use std::collections::VecDeque;
+use std::io::Read;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+const POLL: Duration = Duration::from_millis(20);
+/// How much is kept of the start, and of the end, of what a program prints.
+const KEPT_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Limits<'a> {
+    pub time: Duration,
+    pub memory: u64,
+    /// Set by another thread when the result is no longer wanted.
+    pub cancel: Option<&'a AtomicBool>,
+}
+
+pub enum Ending {
+    Exited(ExitStatus),
+    OutOfTime,
+    OutOfMemory,
+}
+
+/// How the command ended, and its output with both streams in their order. Its input is empty.
+pub fn run(mut command: Command, limits: Limits<'_>) -> Result<(Ending, String)> {
+    let (mut reader, writer) = std::io::pipe()?;
+    command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    let program = command.get_program().display().to_string();
+    let mut group = Group::spawn(command).with_context(|| format!("{program} did not start"))?;
+
+    let output = Arc::new(Mutex::new(HeadAndTail::default()));
+    let (closed, on_close) = mpsc::channel::<()>();
+    let kept = output.clone();
+    std::thread::spawn(move || {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(count @ 1..) = reader.read(&mut buffer) {
+            kept.lock().expect("adding cannot panic").add(&buffer[..count]);
+        }
+        drop(closed);
+    });
+
+    let start = Instant::now();
+    let mut nap = Duration::from_micros(100);
+    let ending = loop {
+        // The output closes as the program ends, so this wakes at once, where polling would lag.
+        if on_close.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Disconnected) {
+            std::thread::sleep(nap);
+            nap = POLL.min(nap * 2);
+        }
+        if let Some(status) = group.child.try_wait()? {
+            break Ending::Exited(status);
+        } else if limits.cancel.is_some_and(|cancel| cancel.load(Ordering::Relaxed)) {
+            bail!("the run was cancelled");
+        } else if start.elapsed() > limits.time {
+            break Ending::OutOfTime;
+        } else if group.resident_bytes() > limits.memory {
+            break Ending::OutOfMemory;
+        }
+    };
+    drop(group);
+    let _ = on_close.recv_timeout(Duration::from_secs(1));
+    let text = output.lock().expect("adding cannot panic").text();
+    Ok((ending, text))
+}
+
+#[derive(Default)]
+struct HeadAndTail {
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    left_out: u64,
+}
+
+impl HeadAndTail {
+    fn add(&mut self, bytes: &[u8]) {
+        let (head, rest) = bytes.split_at(bytes.len().min(KEPT_BYTES - self.head.len()));
+        self.head.extend(head);
+        self.tail.extend(rest);
+        let excess = self.tail.len().saturating_sub(KEPT_BYTES);
+        self.tail.drain(..excess);
+        self.left_out += excess as u64;
+    }
+
+    fn text(&mut self) -> String {
+        let gap = match self.left_out {
+            0 => String::new(),
+            bytes => format!("\n[{} left out]\n", record::format_bytes(bytes)),
+        };
+        String::from_utf8_lossy(&[&self.head, gap.as_bytes(), self.tail.make_contiguous()].concat())
+            .into_owned()
+    }
+}

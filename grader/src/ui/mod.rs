@@ -1,0 +1,155 @@
+//! Text for the terminal. Results go to stdout, and everything else to stderr.
+
+mod meter;
+pub mod plot;
+pub mod verdict;
+
+pub use meter::{Meter, bar};
+
+use anyhow::{Context, Result};
+use colored::Colorize;
+use std::io::{ErrorKind, Write};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// The width that printed text is laid out for.
+pub const WIDTH: usize = 80;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tone {
+    Plain,
+    Heading,
+    Good,
+    Bad,
+    Faint,
+    Code,
+}
+
+/// One line of output. Its text can hold no control character, so nothing that a program printed
+/// or a file contained can move the cursor or recolour the screen.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Line {
+    text: String,
+    tone: Tone,
+}
+
+impl Tone {
+    pub fn line(self, text: impl AsRef<str>) -> Line {
+        Line { text: printable(text.as_ref()), tone: self }
+    }
+
+    /// A paragraph, broken between words. Lines after the first hang below `prefix`.
+    pub fn wrapped(self, prefix: &str, text: &str, width: usize) -> Vec<Line> {
+        let indent = " ".repeat(prefix.width());
+        let mut lines = vec![prefix.to_owned()];
+        for word in text.split_whitespace().map(printable) {
+            let line = lines.last_mut().expect("there is a first line");
+            match line.width() {
+                used if used == indent.len() => *line += &word,
+                used if used + 1 + word.width() <= width => *line += &format!(" {word}"),
+                _ => lines.push(format!("{indent}{word}")),
+            }
+        }
+        lines.into_iter().map(|line| self.line(line)).collect()
+    }
+}
+
+pub fn blank() -> Line {
+    Tone::Plain.line("")
+}
+
+impl Line {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// At most `width` columns of it.
+    pub fn cut(&self, width: usize) -> Self {
+        if self.text.width() <= width {
+            return self.clone();
+        }
+        let mut used = 1;
+        let fits = |c: &char| {
+            used += c.width().unwrap_or(0);
+            used <= width
+        };
+        Self { text: self.text.chars().take_while(fits).chain(['…']).collect(), tone: self.tone }
+    }
+
+    /// The line in as many pieces as it takes to fit `width`.
+    pub fn folded(&self, width: usize) -> Vec<Self> {
+        let mut pieces = vec![(String::new(), 0)];
+        for c in self.text.chars() {
+            let columns = c.width().unwrap_or(0);
+            match pieces.last_mut() {
+                Some((piece, used)) if *used + columns <= width => {
+                    piece.push(c);
+                    *used += columns;
+                }
+                _ => pieces.push((c.to_string(), columns)),
+            }
+        }
+        pieces.into_iter().map(|(text, _)| Self { text, tone: self.tone }).collect()
+    }
+
+    /// With colour, unless `NO_COLOR` is set or stdout is not a terminal.
+    pub fn painted(&self) -> String {
+        let text = self.text.as_str();
+        match self.tone {
+            Tone::Plain => text.normal(),
+            Tone::Heading => text.bold(),
+            Tone::Good => text.green(),
+            Tone::Bad => text.red(),
+            Tone::Faint => text.dimmed(),
+            Tone::Code => text.cyan(),
+        }
+        .to_string()
+    }
+}
+
+/// The text with tabs as spaces, and other control characters as visible signs.
+pub fn printable(text: &str) -> String {
+    let shown = |c: char| match c {
+        '\0'..='\x1f' => char::from_u32(0x2400 + u32::from(c)).unwrap_or('?'),
+        // These reverse the direction of what follows.
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => '\u{fffd}',
+        _ if c.is_control() => '\u{fffd}',
+        _ => c,
+    };
+    text.replace('\t', "    ").chars().map(shown).collect()
+}
+
+pub fn print(lines: &[Line]) -> Result<()> {
+    print_raw(lines.iter().map(|line| line.painted() + "\n").collect::<String>().as_bytes())
+}
+
+pub fn print_json(value: &serde_json::Value) -> Result<()> {
+    print_raw(format!("{value}\n").as_bytes())
+}
+
+pub fn print_raw(bytes: &[u8]) -> Result<()> {
+    let mut stdout = std::io::stdout();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        // As after `| head`: the reader has all it wants.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("the output cannot be written"),
+    }
+}
+
+pub fn note(text: &str) {
+    let lines: Vec<_> = text.lines().map(printable).collect();
+    let _ = writeln!(std::io::stderr(), "{}", lines.join("\n"));
+}
+
+pub fn warn(text: &str) {
+    note(&format!("warning: {text}"));
+}
+
+/// A grader command as the user would type it. This form works in every workbook.
+pub fn command(arguments: &str) -> String {
+    format!("cargo run -p grader -- {arguments}")
+}
+
+/// `1 step`, `2 steps`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
