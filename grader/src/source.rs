@@ -45,6 +45,12 @@ fn is_clutter(name: &str) -> bool {
 }
 
 impl Source {
+    /// A program that any working toolchain builds and runs.
+    pub fn empty_program() -> Self {
+        let main = b"fn main() { lab::run(|_| Ok(())); }".to_vec();
+        Self { files: [("main.rs".to_owned(), main)].into() }
+    }
+
     /// A missing folder has no files, which the compiler then reports as the student's to mend.
     pub fn read(folder: &Path) -> Result<Self> {
         Self::read_with(folder, Links::Follow)

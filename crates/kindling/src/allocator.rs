@@ -87,7 +87,7 @@ pub struct Event {
     pub action: Action,
     /// Where; `None` for a request that failed.
     pub address: Option<Address>,
-    /// The size of the block or of the segment.
+    /// The bytes that were requested, or those of the segment.
     pub size: usize,
     /// The op that was running, or had run last.
     pub origin: Origin,
@@ -152,7 +152,7 @@ impl Allocator {
         self.stats.allocated += size;
         self.stats.peak_requested = self.stats.peak_requested.max(self.stats.requested);
         self.stats.peak_allocated = self.stats.peak_allocated.max(self.stats.allocated);
-        self.note(Action::Allocate, Some(address), size);
+        self.note(Action::Allocate, Some(address), requested);
         Ok((self.segments[&address.segment].memory.clone(), address))
     }
 
@@ -160,7 +160,7 @@ impl Allocator {
         let block = self.blocks[&address];
         self.stats.requested -= block.requested;
         self.stats.allocated -= block.size;
-        self.note(Action::Free, Some(address), block.size);
+        self.note(Action::Free, Some(address), block.requested);
 
         let (small, mut size) = (self.segments[&address.segment].small, block.size);
         let before = self.blocks.range(..address).next_back().map(|(_, block)| *block);
@@ -211,7 +211,7 @@ impl Allocator {
             memory = self.ask_driver(size)?;
         }
         let Some(memory) = memory else {
-            self.note(Action::OutOfMemory, None, needed);
+            self.note(Action::OutOfMemory, None, requested);
             return Err(self.out_of_memory(requested, size));
         };
         let address = Address { segment: self.next_segment, offset: 0 };

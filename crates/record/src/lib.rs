@@ -116,6 +116,8 @@ pub struct Failure {
 /// Which device a run would get: the probe's answer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Probe {
+    pub driver: bool,
+    pub cublas: bool,
     /// The name of a GPU that passed its self-test, or why there is none.
     pub gpu: Result<String, String>,
 }

@@ -38,12 +38,12 @@ pub fn folder() -> Option<&'static Path> {
 /// Runs the calling test binary again, with its `cuda` device on the stand-in, once for each order
 /// of a block's threads: a missing barrier may show in only one.
 ///
-/// The test that calls this must have `stand_in` in its name, which keeps it from calling itself.
+/// Tests with `cpu_only` or `stand_in` in their name are left out; the caller must be one of them.
 pub fn rerun_tests() {
     let Some(folder) = folder() else { return };
     for order in ["forward", "reverse"] {
         let output = Command::new(env::current_exe().expect("a test has a path"))
-            .args(["--skip", "stand_in"])
+            .args(["--skip", "stand_in", "--skip", "cpu_only", "--test-threads", "1"])
             .env("LD_LIBRARY_PATH", folder)
             .env("KINDLING_TEST_DEVICE", "cuda")
             .env("STANDIN_ORDER", order)

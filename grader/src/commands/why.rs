@@ -14,7 +14,7 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &Why) -> Result<bo
     let task = Task::new(workbook.exercise(&arguments.name)?, arguments.source.as_deref())?;
     let runner = Runner::new(workbook, options)?;
     let graded = task.grade(workbook, &runner, Reuse::Yes, None)?;
-    let explanation = why::explain(&runner, &graded, false, None)?;
+    let explanation = why::explain(&runner, &graded, None)?;
     if arguments.json {
         ui::print_json(&why::json(&graded, explanation.as_ref()))?;
     } else {

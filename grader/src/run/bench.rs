@@ -78,13 +78,7 @@ impl<'a> Bench<'a> {
                 .with_context(|| format!("{} cannot be written", shown(&stamp)))?,
             // Without a line of the source in it, the error may be the machine's. An empty program tells.
             Some(Outcome::CompileError(message)) if !message.contains("--> src") => {
-                let empty = Source {
-                    files: [(
-                        "main.rs".to_owned(),
-                        b"fn main() { lab::run(|_| Ok(())); }".to_vec(),
-                    )]
-                    .into(),
-                };
+                let empty = Source::empty_program();
                 if message.contains("No space left on device")
                     || self.rustc(engine, &empty, limits)?.is_some()
                 {

@@ -34,14 +34,11 @@ pub struct Explanation {
 pub fn explain(
     runner: &Runner,
     graded: &Graded,
-    history: bool,
     cancel: Option<&AtomicBool>,
 ) -> Result<Option<Explanation>> {
     let Some((finding, moment, device)) = choose(graded) else { return Ok(None) };
     let job = Job {
-        explain: Some(moment),
-        history,
-        cancel,
+        explain: Some(moment), cancel,
         ..Job::new(&graded.exercise, &graded.source)
     };
     let Run { mut scenes, aftermath, .. } = runner.run(job)?;

@@ -318,9 +318,11 @@ impl Page<'_> {
         let (fork, stem) = if last { ("└", " ") } else { ("├", "│") };
         let mut lines =
             Tone::Plain.wrapped(&format!("{:MARGIN$}{indent}{fork} ", ""), text, self.width);
-        lines.extend(code.and_then(|code| {
-            quote(self.source, &code.file, code.line, &format!("{indent}{stem} "))
-        }));
+        let under = format!("{indent}{stem} ");
+        for line in &mut lines[1..] {
+            *line = Tone::Plain.line(format!("{:MARGIN$}{under}{}", "", line.text().trim_start()));
+        }
+        lines.extend(code.and_then(|code| quote(self.source, &code.file, code.line, &under)));
         lines
     }
 }

@@ -11,6 +11,7 @@ mod dry;
 mod kernel;
 
 pub use cpu::set_num_threads;
+pub use cuda::{has_cublas, has_driver};
 pub use dry::no_values;
 pub use kernel::*;
 

@@ -4,6 +4,7 @@ mod census;
 mod cycles;
 
 pub use crate::allocator::{Action, Address, Block, Event};
+pub use crate::backend::{has_cublas, has_driver};
 pub use crate::optim::witness::{Fingerprint, fingerprints, witness_training};
 pub use crate::origin::Origin;
 pub use census::{Census, Hold, Link, Root, census};
@@ -97,7 +98,7 @@ pub fn segments(device: &Device) -> Vec<Segment> {
 /// # use kindling::*;
 /// let device = Device::cpu();
 /// inspect::observe(&device, |event| println!("{:?} {}", event.action, event.size));
-/// Tensor::zeros(&[3], &device)?; // Reserve 2097152, Allocate 512, Free 512
+/// Tensor::zeros(&[3], &device)?; // Reserve 2097152, Allocate 12, Free 12
 /// inspect::stop_observing(&device);
 /// # Ok::<(), Error>(())
 /// ```

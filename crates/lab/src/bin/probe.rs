@@ -3,6 +3,9 @@
 #[path = "../gpu.rs"]
 mod gpu;
 
+use kindling::inspect::{has_cublas, has_driver};
+
 fn main() {
-    println!("{}", record::Probe { gpu: gpu::tested().map(|device| device.name()) }.to_json());
+    let gpu = gpu::tested().map(|device| device.name());
+    println!("{}", record::Probe { driver: has_driver(), cublas: has_cublas(), gpu }.to_json());
 }

@@ -32,14 +32,25 @@ fn failed(action: &'static str) -> impl Fn(DriverError) -> Error {
     move |error| device_error(format!("the CUDA driver could not {action} ({:?})", error.0))
 }
 
+/// Whether NVIDIA's driver library can be loaded.
+pub fn has_driver() -> bool {
+    // SAFETY: this only tries to load the library.
+    unsafe { sys::is_culib_present() }
+}
+
+/// Whether cuBLAS can be loaded.
+pub fn has_cublas() -> bool {
+    // SAFETY: this only tries to load the library.
+    unsafe { cudarc::cublas::sys::is_culib_present() }
+}
+
 impl Cuda {
     pub fn open() -> Result<Self> {
-        // SAFETY: these only try to load NVIDIA's libraries. cudarc panics later if one is missing.
-        if !unsafe { sys::is_culib_present() } {
+        // Ask first: cudarc panics if a library is missing.
+        if !has_driver() {
             return Err(device_error("no NVIDIA driver was found"));
         }
-        // SAFETY: as above.
-        if !unsafe { cudarc::cublas::sys::is_culib_present() } {
+        if !has_cublas() {
             return Err(device_error(
                 "there is an NVIDIA driver, but cuBLAS 12 or 13 was not found",
             ));

@@ -1,0 +1,196 @@
+//! Watch mode: save, see the curve, ask why.
+
+mod screen;
+mod terminal;
+
+use super::check::{Reuse, Task};
+use super::hint;
+use crate::cli::Options;
+use crate::judge::Graded;
+use crate::progress::{Progress, Status};
+use crate::run::Runner;
+use crate::source::Source;
+use crate::ui::Line;
+use crate::why::{self, Explanation};
+use crate::workbook::{Exercise, Workbook};
+use anyhow::Result;
+use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{Scope, ScopedJoinHandle};
+use std::time::Duration;
+use terminal::Terminal;
+
+/// How often the files are read. File events would be quicker, but do not arrive on WSL or in Docker.
+const TICK: Duration = Duration::from_millis(40);
+
+/// A judged run and, if `why` was asked, its answer.
+type Checked = (Graded, Option<Option<Explanation>>);
+
+enum View {
+    Curve,
+    Hint(Vec<Line>),
+    Why,
+    Output,
+    List { cursor: usize },
+}
+
+struct State {
+    exercises: Vec<Exercise>,
+    statuses: Vec<Status>,
+    current: usize,
+    view: View,
+    scroll: usize,
+    result: Option<Result<Checked, String>>,
+    is_running: bool,
+}
+
+enum Next {
+    Nothing,
+    Run(Reuse),
+    Quit,
+}
+
+/// A run in the background. Dropping it cancels the run.
+struct Worker<'scope> {
+    thread: Option<ScopedJoinHandle<'scope, Result<Checked>>>,
+    cancel: Arc<AtomicBool>,
+}
+
+impl Drop for Worker<'_> {
+    fn drop(&mut self) {
+        self.cancel.store(true, Ordering::Relaxed);
+        let _ = self.thread.take().map(ScopedJoinHandle::join);
+    }
+}
+
+pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
+    let exercises = workbook.select(&[])?;
+    let mut state = State { exercises, statuses: Vec::new(), current: 0, view: View::Curve, scroll: 0, result: None, is_running: false };
+    state.refresh_statuses(workbook)?;
+    state.current = state.statuses.iter().position(|status| !status.is_fixed()).unwrap_or(0);
+    // Before the screen is taken over, so that the first build shows its progress.
+    let runner = Runner::new(workbook, options)?;
+    let mut terminal = Terminal::take_over()?;
+    std::thread::scope(|scope| event_loop(scope, workbook, &runner, &mut state, &mut terminal))?;
+    Ok(true)
+}
+
+fn event_loop<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    workbook: &'scope Workbook,
+    runner: &'scope Runner,
+    state: &mut State,
+    terminal: &mut Terminal,
+) -> Result<()> {
+    let read = |state: &State| Source::read(&state.exercise().src()).ok();
+    let (mut next, mut worker) = (Next::Run(Reuse::Yes), None::<Worker<'_>>);
+    let (mut last_run, mut last_seen) = (None, None);
+    while !terminal.must_stop() {
+        match std::mem::replace(&mut next, Next::Nothing) {
+            Next::Quit => break,
+            Next::Nothing => {}
+            Next::Run(reuse) => {
+                drop(worker.take());
+                last_run = read(state);
+                let cancel = Arc::new(AtomicBool::new(false));
+                let (slug, explain, flag) = (state.exercise().slug.clone(), matches!(state.view, View::Why), cancel.clone());
+                let thread = scope.spawn(move || check(workbook, runner, &slug, reuse, explain, &flag));
+                worker = Some(Worker { thread: Some(thread), cancel });
+                state.is_running = true;
+            }
+        }
+        if let Some(done) = worker.as_mut().and_then(|worker| worker.thread.take_if(|thread| thread.is_finished())) {
+            let result = done.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            if let Ok((graded, _)) = &result {
+                last_run = Some(graded.source.clone());
+            }
+            (state.result, state.is_running) = (Some(result.map_err(|error| format!("{error:#}"))), false);
+            state.refresh_statuses(workbook)?;
+            // A warning on stderr may have landed on the screen.
+            terminal.forget();
+        }
+        let (width, height) = terminal.size();
+        terminal.draw(screen::lines(state, width, height))?;
+
+        if event::poll(if state.is_running { TICK / 4 } else { TICK })? {
+            match event::read()? {
+                Event::Key(key) if key.kind != KeyEventKind::Release => next = state.press(key, workbook, width)?,
+                Event::Resize(..) => terminal.forget(),
+                _ => {}
+            }
+        }
+        // A save by rename leaves no file for a moment, so a change counts once it is seen twice.
+        let now = read(state);
+        if matches!(next, Next::Nothing) && now != last_run && now == last_seen {
+            state.statuses[state.current] = Status::Changed;
+            state.show(View::Curve);
+            next = Next::Run(Reuse::Yes);
+        }
+        last_seen = now;
+    }
+    Ok(())
+}
+
+fn check(workbook: &Workbook, runner: &Runner, slug: &str, reuse: Reuse, explain: bool, cancel: &AtomicBool) -> Result<Checked> {
+    let graded = Task::new(workbook.exercise(slug)?, None)?.grade(workbook, runner, reuse, Some(cancel))?;
+    let explanation = explain.then(|| why::explain(runner, &graded, Some(cancel))).transpose()?;
+    Ok((graded, explanation))
+}
+
+impl State {
+    fn exercise(&self) -> &Exercise {
+        &self.exercises[self.current]
+    }
+
+    fn refresh_statuses(&mut self, workbook: &Workbook) -> Result<()> {
+        let progress = Progress::load(workbook)?;
+        self.statuses = self.exercises.iter().map(|exercise| progress.status(exercise)).collect();
+        Ok(())
+    }
+
+    fn show(&mut self, view: View) {
+        (self.view, self.scroll) = (view, 0);
+    }
+
+    fn open(&mut self, index: usize) -> Next {
+        (self.current, self.result) = (index, None);
+        self.show(View::Curve);
+        Next::Run(Reuse::Yes)
+    }
+
+    fn press(&mut self, key: KeyEvent, workbook: &Workbook, width: usize) -> Result<Next> {
+        let total = self.exercises.len();
+        match (key.code, &mut self.view) {
+            (KeyCode::Char('c' | 'd'), _) if key.modifiers.contains(KeyModifiers::CONTROL) => return Ok(Next::Quit),
+            (KeyCode::Char('q'), _) => return Ok(Next::Quit),
+            (KeyCode::Char('h'), _) => self.show(View::Hint(hint::next(workbook, self.exercise(), width)?)),
+            (KeyCode::Char('o'), _) => self.show(View::Output),
+            (KeyCode::Char('l'), _) => {
+                self.refresh_statuses(workbook)?;
+                self.show(View::List { cursor: self.current });
+            }
+            (KeyCode::Char('w'), _) => {
+                self.show(View::Why);
+                return Ok(Next::Run(Reuse::Yes));
+            }
+            (KeyCode::Char('r'), _) => {
+                self.show(View::Curve);
+                return Ok(Next::Run(Reuse::No));
+            }
+            (KeyCode::Char('n'), _) => {
+                let mut later = (1..total).map(|ahead| (self.current + ahead) % total);
+                let unfixed = later.find(|&index| !self.statuses[index].is_fixed());
+                return Ok(self.open(unfixed.unwrap_or((self.current + 1) % total)));
+            }
+            (KeyCode::Enter, &mut View::List { cursor }) => return Ok(self.open(cursor)),
+            (KeyCode::Up | KeyCode::Char('k'), View::List { cursor }) => *cursor = cursor.saturating_sub(1),
+            (KeyCode::Down | KeyCode::Char('j'), View::List { cursor }) => *cursor = (*cursor + 1).min(total - 1),
+            (KeyCode::Up | KeyCode::Char('k'), _) => self.scroll = self.scroll.saturating_sub(1),
+            (KeyCode::Down | KeyCode::Char('j'), _) => self.scroll += 1,
+            (KeyCode::Esc | KeyCode::Enter, _) => self.show(View::Curve),
+            _ => {}
+        }
+        Ok(Next::Nothing)
+    }
+}
