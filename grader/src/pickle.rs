@@ -16,7 +16,9 @@ fn write(bytes: &mut Vec<u8>, value: &Value) {
         Value::Number(number) => match number.as_i64().map(|whole| (whole, i32::try_from(whole))) {
             Some((_, Ok(small))) => bytes.extend([b'J'].into_iter().chain(small.to_le_bytes())),
             Some((large, _)) => bytes.extend([0x8a, 8].into_iter().chain(large.to_le_bytes())),
-            None => bytes.extend([b'G'].into_iter().chain(number.as_f64().unwrap_or_default().to_be_bytes())),
+            None => bytes.extend(
+                [b'G'].into_iter().chain(number.as_f64().unwrap_or_default().to_be_bytes()),
+            ),
         },
         Value::String(text) => write_text(bytes, text),
         // An empty container, a mark, the items, and then "add all that follows the mark".

@@ -3,10 +3,10 @@
 use super::check::{Reuse, Task};
 use crate::cli::Options;
 use crate::files::{self, shown};
+use crate::pickle;
 use crate::run::{Job, Runner};
 use crate::ui::{self, Tone, verdict};
 use crate::workbook::Workbook;
-use crate::pickle;
 use anyhow::Result;
 use record::{Action, ActionKind, Block, Moment, Origin, Scene, Segment};
 use serde_json::{Value, json};
@@ -22,15 +22,21 @@ pub fn run(workbook: &Workbook, options: &Options, name: &str, out: &Path) -> Re
         Some(last) => Moment::Step(last),
         None => Moment::End,
     };
-    let job = Job { explain: Some(moment), history: true, ..Job::new(&task.exercise, &task.source) };
+    let job =
+        Job { explain: Some(moment), history: true, ..Job::new(&task.exercise, &task.source) };
     let run = curve.end.is_some().then(|| runner.run(job)).transpose()?;
     let Some(scene) = run.and_then(|mut run| run.scenes.pop()) else {
         ui::print(&verdict::findings(&graded, ui::WIDTH))?;
-        ui::print(&[Tone::Plain.line("There is nothing to export until the program runs to its end.")])?;
+        ui::print(&[
+            Tone::Plain.line("There is nothing to export until the program runs to its end.")
+        ])?;
         return Ok(false);
     };
     files::write(out, pickle::encode(&snapshot(&scene, &task.folder)))?;
-    ui::print(&[Tone::Good.line(format!("Wrote {}. Drop it on https://pytorch.org/memory_viz to explore it.", shown(out)))])?;
+    ui::print(&[Tone::Good.line(format!(
+        "Wrote {}. Drop it on https://pytorch.org/memory_viz to explore it.",
+        shown(out)
+    ))])?;
     Ok(true)
 }
 
@@ -38,7 +44,8 @@ pub fn run(workbook: &Workbook, options: &Options, name: &str, out: &Path) -> Re
 fn snapshot(scene: &Scene, src: &Path) -> Value {
     let frames = |origin: Option<&Origin>| {
         let frame = |Origin { file, line, op }: &Origin| {
-            let filename = file.strip_prefix("src/").map_or(file.clone(), |name| shown(&src.join(name)));
+            let filename =
+                file.strip_prefix("src/").map_or(file.clone(), |name| shown(&src.join(name)));
             json!({ "filename": filename, "line": line, "name": op })
         };
         Vec::from_iter(origin.map(frame))
@@ -89,8 +96,11 @@ fn snapshot(scene: &Scene, src: &Path) -> Value {
         names.iter().map(entry).collect::<Vec<_>>()
     };
     let devices = || scene.devices.iter().enumerate();
-    let segments = devices().flat_map(|(index, device)| device.segments.iter().map(move |segment| (index, segment)));
-    let traces = devices().map(|(_, device)| device.history.iter().enumerate().flat_map(describe_action).collect::<Vec<_>>());
+    let segments = devices()
+        .flat_map(|(index, device)| device.segments.iter().map(move |segment| (index, segment)));
+    let traces = devices().map(|(_, device)| {
+        device.history.iter().enumerate().flat_map(describe_action).collect::<Vec<_>>()
+    });
     json!({
         "segments": segments.map(|(device, segment)| describe_segment(device, segment)).collect::<Vec<_>>(),
         "device_traces": traces.collect::<Vec<_>>(),

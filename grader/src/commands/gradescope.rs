@@ -9,8 +9,10 @@ use std::io::{Cursor, Write};
 use std::path::Path;
 use zip::write::{SimpleFileOptions, ZipWriter};
 
-const SCRIPTS: [(&str, &str); 2] =
-    [("setup.sh", include_str!("../../templates/setup.sh")), ("run_autograder", include_str!("../../templates/run_autograder"))];
+const SCRIPTS: [(&str, &str); 2] = [
+    ("setup.sh", include_str!("../../templates/setup.sh")),
+    ("run_autograder", include_str!("../../templates/run_autograder")),
+];
 
 pub fn run(workbook: &Workbook, names: &[String], out: &Path) -> Result<bool> {
     let exercises = workbook.select(names)?;

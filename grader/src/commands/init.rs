@@ -10,12 +10,19 @@ const PACKED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/workbook.bin"));
 
 pub fn run(folder: &Path) -> Result<bool> {
     if folder.exists() && !(folder.is_dir() && files::entries(folder)?.is_empty()) {
-        bail!("{} exists and is not an empty folder, so it was left as it is. Name a new one.", shown(folder));
+        bail!(
+            "{} exists and is not an empty folder, so it was left as it is. Name a new one.",
+            shown(folder)
+        );
     }
     // A development build does not follow changes to its checkout (see build.rs), so it reads that.
-    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().filter(|root| root.join("exercises").is_dir());
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .filter(|root| root.join("exercises").is_dir());
     let workbook = match checkout.filter(|_| cfg!(debug_assertions)) {
-        Some(root) => tree::read(root).with_context(|| format!("{} cannot be read", shown(root)))?,
+        Some(root) => {
+            tree::read(root).with_context(|| format!("{} cannot be read", shown(root)))?
+        }
         None => tree::unpack(PACKED),
     };
     for (name, contents) in &workbook {
@@ -38,6 +45,10 @@ fn write_file(path: &Path, contents: &[u8]) -> Result<()> {
     if contents.starts_with(b"#!/") {
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o777);
     }
-    let written = options.write(true).create_new(true).open(path).and_then(|mut file| std::io::Write::write_all(&mut file, contents));
+    let written = options
+        .write(true)
+        .create_new(true)
+        .open(path)
+        .and_then(|mut file| std::io::Write::write_all(&mut file, contents));
     written.with_context(|| format!("{} cannot be written", shown(path)))
 }

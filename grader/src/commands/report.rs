@@ -27,7 +27,8 @@ pub fn run(workbook: &Workbook, options: &Options, names: &[String], out: &Path)
         Ok((graded.is_fixed(), index_row(&graded), section(&graded, explanation.as_ref())))
     })?;
     let fixed = parts.iter().filter(|(fixed, ..)| *fixed).count();
-    let (rows, sections): (String, String) = parts.into_iter().map(|(_, row, section)| (row, section)).unzip();
+    let (rows, sections): (String, String) =
+        parts.into_iter().map(|(_, row, section)| (row, section)).unzip();
     let page = format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
@@ -59,7 +60,11 @@ fn preformatted(heading: &str, text: &str) -> String {
 }
 
 fn section(graded: &Graded, explanation: Option<&Explanation>) -> String {
-    let findings: String = graded.findings.iter().map(|finding| format!("<li>{}</li>", escape(&finding.message))).collect();
+    let findings: String = graded
+        .findings
+        .iter()
+        .map(|finding| format!("<li>{}</li>", escape(&finding.message)))
+        .collect();
     let mut html = format!(
         "<section id=\"{}\">\n<h2>{}</h2>\n<blockquote>{}</blockquote>\n<p>{} Budget: {}.</p>\n<ul>{findings}</ul>\n<div class=\"plots\">{}</div>\n",
         escape(&graded.exercise.slug),
@@ -74,7 +79,10 @@ fn section(graded: &Graded, explanation: Option<&Explanation>) -> String {
     }
     if let Some(explanation) = explanation {
         let lines = why::lines(graded, Some(explanation), 100, 60);
-        html += &preformatted("What holds the memory", &lines.iter().map(|line| line.text()).collect::<Vec<_>>().join("\n"));
+        html += &preformatted(
+            "What holds the memory",
+            &lines.iter().map(|line| line.text()).collect::<Vec<_>>().join("\n"),
+        );
         html += &segment_map(&explanation.scene.devices[explanation.device].segments);
     }
     if !graded.run.output.trim().is_empty() {
@@ -90,17 +98,42 @@ fn plots(graded: &Graded) -> String {
         let focus = Focus { counter, device, peaks: of_peaks };
         let panel = |title, curve: &Curve| {
             let panel = focus.panel(title, curve);
-            if of_peaks { Panel { levels: panel.peaks, peaks: Vec::new(), end: panel.end.map(|(_, peak)| (peak, 0)), ..panel } } else { panel }
+            if of_peaks {
+                Panel {
+                    levels: panel.peaks,
+                    peaks: Vec::new(),
+                    end: panel.end.map(|(_, peak)| (peak, 0)),
+                    ..panel
+                }
+            } else {
+                panel
+            }
         };
-        let curves = [(svg::YOURS, "yours", &graded.run.curve), (svg::BUGGY, "buggy", &reference.buggy), (svg::FIXED, "fixed", &reference.fixed)];
+        let curves = [
+            (svg::YOURS, "yours", &graded.run.curve),
+            (svg::BUGGY, "buggy", &reference.buggy),
+            (svg::FIXED, "fixed", &reference.fixed),
+        ];
         let title = format!("{}{}", if of_peaks { "peak " } else { "" }, focus.title(manifest));
         let budget = memory::budget(counter, device, reference, manifest).filter(|_| of_peaks);
-        let curves = curves.into_iter().map(|(pen, title, curve)| (pen, panel(title, curve))).collect();
-        format!("<figure>{}</figure>\n", svg::plot(&title, counter != Counter::Nodes, curves, budget))
+        let curves =
+            curves.into_iter().map(|(pen, title, curve)| (pen, panel(title, curve))).collect();
+        format!(
+            "<figure>{}</figure>\n",
+            svg::plot(&title, counter != Counter::Nodes, curves, budget)
+        )
     };
-    let telling = Some(Focus::of(graded).counter).filter(|counter| matches!(counter, Counter::Nodes | Counter::HostHeap));
-    let of_device = |device| [(Counter::Allocated, false), (Counter::Allocated, true), (Counter::Reserved, true)].map(|(c, peaks)| plot(c, device, peaks));
-    telling.map(|counter| plot(counter, 0, false)).into_iter().chain((0..manifest.devices.0.len()).flat_map(of_device)).collect()
+    let telling = Some(Focus::of(graded).counter)
+        .filter(|counter| matches!(counter, Counter::Nodes | Counter::HostHeap));
+    let of_device = |device| {
+        [(Counter::Allocated, false), (Counter::Allocated, true), (Counter::Reserved, true)]
+            .map(|(c, peaks)| plot(c, device, peaks))
+    };
+    telling
+        .map(|counter| plot(counter, 0, false))
+        .into_iter()
+        .chain((0..manifest.devices.0.len()).flat_map(of_device))
+        .collect()
 }
 
 fn segment_map(segments: &[Segment]) -> String {
@@ -110,8 +143,14 @@ fn segment_map(segments: &[Segment]) -> String {
         // Neighbours in use are drawn as one, since a thousand small blocks are thinner than a pixel.
         let runs = segment.blocks.chunk_by(|a, b| a.origin.is_some() == b.origin.is_some());
         let draw = |run: &[Block]| {
-            let (bytes, class) = (run.iter().map(|block| block.size).sum::<u64>(), if run[0].origin.is_some() { "used" } else { "free" });
-            format!("<span class=\"{class}\" style=\"flex:{bytes}\" title=\"{} {class}\"></span>", format_bytes(bytes))
+            let (bytes, class) = (
+                run.iter().map(|block| block.size).sum::<u64>(),
+                if run[0].origin.is_some() { "used" } else { "free" },
+            );
+            format!(
+                "<span class=\"{class}\" style=\"flex:{bytes}\" title=\"{} {class}\"></span>",
+                format_bytes(bytes)
+            )
         };
         html += &format!(
             "<div class=\"segment\"><small>{}, {}</small><div style=\"width:{:.1}%\">{}</div></div>\n",
@@ -122,7 +161,11 @@ fn segment_map(segments: &[Segment]) -> String {
         );
     }
     if let Some(rest @ [_, ..]) = segments.get(MOST_SEGMENTS..) {
-        html += &format!("<p>And {} more, with {}.</p>\n", rest.len(), format_bytes(rest.iter().map(|segment| segment.size).sum()));
+        html += &format!(
+            "<p>And {} more, with {}.</p>\n",
+            rest.len(),
+            format_bytes(rest.iter().map(|segment| segment.size).sum())
+        );
     }
     html
 }

@@ -116,7 +116,10 @@ impl Runner {
         let limits = Limits { time: COMPILE_TIME, memory: u64::MAX, cancel: None };
         let (_, output) = process::run(Command::new(program), limits)?;
         let answer = output.lines().find_map(|line| serde_json::from_str(line).ok());
-        Ok(answer.unwrap_or_else(|| Probe { driver: true, cublas: true, gpu: Err("the GPU's self-test crashed or hung".to_owned()),
+        Ok(answer.unwrap_or_else(|| Probe {
+            driver: true,
+            cublas: true,
+            gpu: Err("the GPU's self-test crashed or hung".to_owned()),
         }))
     }
 

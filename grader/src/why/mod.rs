@@ -37,10 +37,7 @@ pub fn explain(
     cancel: Option<&AtomicBool>,
 ) -> Result<Option<Explanation>> {
     let Some((finding, moment, device)) = choose(graded) else { return Ok(None) };
-    let job = Job {
-        explain: Some(moment), cancel,
-        ..Job::new(&graded.exercise, &graded.source)
-    };
+    let job = Job { explain: Some(moment), cancel, ..Job::new(&graded.exercise, &graded.source) };
     let Run { mut scenes, aftermath, .. } = runner.run(job)?;
     let Some(scene) = scenes.pop() else { return Ok(None) };
     let device = scene.request.as_ref().map_or(device, |request| request.device);

@@ -36,7 +36,9 @@ impl Journal {
     pub fn open(path: PathBuf, seed: Option<u64>) -> Result<Self> {
         let text = String::from_utf8_lossy(&std::fs::read(&path).unwrap_or_default()).into_owned();
         let header = text.lines().next().and_then(|line| serde_json::from_str::<Header>(line).ok());
-        let resumed = header.filter(|header| header.format == FORMAT && seed.is_none_or(|seed| seed == header.seed));
+        let resumed = header.filter(|header| {
+            header.format == FORMAT && seed.is_none_or(|seed| seed == header.seed)
+        });
         // A line that a kill cut short is skipped, and its source is marked again.
         let lines = text.lines().skip(1).filter(|_| resumed.is_some());
         let earlier = lines.filter_map(|line| serde_json::from_str(line).ok()).collect();

@@ -58,10 +58,21 @@ impl Student {
     }
 
     fn notes(&self) -> String {
-        let explained = self.exercises.iter().filter(|mark| !mark.reason.is_empty() && mark.status != Status::Missing);
-        let missing: Vec<_> = self.exercises.iter().filter(|mark| mark.status == Status::Missing).map(|mark| mark.name.as_str()).collect();
-        let missing = (!missing.is_empty() && missing.len() < self.exercises.len()).then(|| format!("not handed in: {}", missing.join(", ")));
-        let reasons = explained.map(|mark| format!("{}: {}", mark.name, mark.reason.lines().next().unwrap_or_default()));
+        let explained = self
+            .exercises
+            .iter()
+            .filter(|mark| !mark.reason.is_empty() && mark.status != Status::Missing);
+        let missing: Vec<_> = self
+            .exercises
+            .iter()
+            .filter(|mark| mark.status == Status::Missing)
+            .map(|mark| mark.name.as_str())
+            .collect();
+        let missing = (!missing.is_empty() && missing.len() < self.exercises.len())
+            .then(|| format!("not handed in: {}", missing.join(", ")));
+        let reasons = explained.map(|mark| {
+            format!("{}: {}", mark.name, mark.reason.lines().next().unwrap_or_default())
+        });
         self.problem.iter().cloned().chain(reasons).chain(missing).collect::<Vec<_>>().join(" | ")
     }
 }
@@ -76,11 +87,26 @@ impl Marks {
     pub fn csv(&self) -> Result<String> {
         let mut table = csv::Writer::from_writer(Vec::new());
         let slugs = self.students[0].exercises.iter().map(|mark| as_text(&mark.name));
-        table.write_record(["student".to_owned()].into_iter().chain(slugs).chain(["total", "possible", "notes"].map(String::from)))?;
+        table.write_record(
+            ["student".to_owned()]
+                .into_iter()
+                .chain(slugs)
+                .chain(["total", "possible", "notes"].map(String::from)),
+        )?;
         for student in &self.students {
-            let points = student.exercises.iter().map(|mark| mark.points).chain([student.total(), Some(student.possible())]);
-            let cells = points.map(|points| points.map(|points| points.to_string()).unwrap_or_default());
-            table.write_record([as_text(&student.name)].into_iter().chain(cells).chain([as_text(&student.notes())]))?;
+            let points = student
+                .exercises
+                .iter()
+                .map(|mark| mark.points)
+                .chain([student.total(), Some(student.possible())]);
+            let cells =
+                points.map(|points| points.map(|points| points.to_string()).unwrap_or_default());
+            table.write_record(
+                [as_text(&student.name)]
+                    .into_iter()
+                    .chain(cells)
+                    .chain([as_text(&student.notes())]),
+            )?;
         }
         Ok(String::from_utf8(table.into_inner()?)?)
     }
@@ -96,12 +122,17 @@ impl Marks {
             })
         };
         let students: Vec<_> = self.students.iter().map(student).collect();
-        format!("{}\n", json!({ "format": FORMAT, "seed": self.seed, "device": self.device, "students": students }))
+        format!(
+            "{}\n",
+            json!({ "format": FORMAT, "seed": self.seed, "device": self.device, "students": students })
+        )
     }
 
     /// A suite for each student, and a case for each exercise.
     pub fn junit(&self) -> String {
-        let mut xml = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"leaklings\">\n".to_owned();
+        let mut xml =
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"leaklings\">\n"
+                .to_owned();
         for Student { name, exercises, .. } in &self.students {
             let element = |mark: &Mark| match mark.status {
                 Status::GraderFailed => "error",
@@ -109,16 +140,26 @@ impl Marks {
                 _ => "failure",
             };
             let count = |kind: &str| exercises.iter().filter(|mark| element(mark) == kind).count();
-            let (name, tests, failures, errors) = (escape(name), exercises.len(), count("failure"), count("error"));
-            xml += &format!("  <testsuite name=\"{name}\" tests=\"{tests}\" failures=\"{failures}\" errors=\"{errors}\">\n");
-            xml += &format!("    <properties><property name=\"seed\" value=\"{}\"/></properties>\n", self.seed);
+            let (name, tests, failures, errors) =
+                (escape(name), exercises.len(), count("failure"), count("error"));
+            xml += &format!(
+                "  <testsuite name=\"{name}\" tests=\"{tests}\" failures=\"{failures}\" errors=\"{errors}\">\n"
+            );
+            xml += &format!(
+                "    <properties><property name=\"seed\" value=\"{}\"/></properties>\n",
+                self.seed
+            );
             for mark in exercises {
-                let (summary, details) = (escape(mark.reason.lines().next().unwrap_or_default()), escape(&mark.reason));
+                let (summary, details) =
+                    (escape(mark.reason.lines().next().unwrap_or_default()), escape(&mark.reason));
                 let body = match element(mark) {
                     "" => String::new(),
                     kind => format!("<{kind} message=\"{summary}\">{details}</{kind}>"),
                 };
-                xml += &format!("    <testcase classname=\"{name}\" name=\"{}\">{body}</testcase>\n", escape(&mark.name));
+                xml += &format!(
+                    "    <testcase classname=\"{name}\" name=\"{}\">{body}</testcase>\n",
+                    escape(&mark.name)
+                );
             }
             xml += "  </testsuite>\n";
         }
@@ -128,11 +169,15 @@ impl Marks {
     /// Gradescope's `results.json`, which is about one student.
     pub fn gradescope(&self) -> String {
         let student = &self.students[0];
-        let summary = student.problem.iter().map(|problem| format!("About this submission: {problem}.\n"));
+        let summary =
+            student.problem.iter().map(|problem| format!("About this submission: {problem}.\n"));
         let output: String = summary.chain([format!("Marked with seed {}.", self.seed)]).collect();
         let Some(score) = student.total() else {
             // With no score, Gradescope shows a failure and not a zero.
-            return format!("{}\n", json!({ "output": format!("There is no mark yet. {}", student.notes()), "output_format": "text" }));
+            return format!(
+                "{}\n",
+                json!({ "output": format!("There is no mark yet. {}", student.notes()), "output_format": "text" })
+            );
         };
         let test = |mark: &Mark| {
             let passed = mark.verdict == Some(Verdict::Fixed);

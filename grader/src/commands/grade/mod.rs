@@ -29,35 +29,56 @@ fn key(slug: &str, found: &Found) -> String {
 
 pub fn run(workbook: &Workbook, options: &Options, arguments: &Grade) -> Result<bool> {
     if arguments.format == MarksFormat::Gradescope && arguments.dirs.len() > 1 {
-        bail!("Gradescope's results.json is about one student. Name one folder, or use `--format json`.");
+        bail!(
+            "Gradescope's results.json is about one student. Name one folder, or use `--format json`."
+        );
     }
     let exercises = workbook.select(&arguments.only)?;
     let references = exercises.iter().map(Reference::load).collect::<Result<Vec<_>>>()?;
     let solutions = exercises.iter().map(Exercise::solution_source).collect::<Result<Vec<_>>>()?;
-    let hand_ins: Vec<_> = arguments.dirs.iter().map(|dir| HandIn::read(dir, workbook, &exercises)).collect();
+    let hand_ins: Vec<_> =
+        arguments.dirs.iter().map(|dir| HandIn::read(dir, workbook, &exercises)).collect();
     let mut runner = Runner::new(workbook, options)?.shared_by(hand_ins.len() * exercises.len());
     runner.sandbox = Some(Sandbox::new(arguments.wrap.as_deref())?);
 
     // A journal is picked up only by the same marking: the same class, rules and solutions.
-    let mut identity: Vec<_> = arguments.dirs.iter().map(|dir| format!("{:?}", std::path::absolute(dir).ok())).collect();
+    let mut identity: Vec<_> =
+        arguments.dirs.iter().map(|dir| format!("{:?}", std::path::absolute(dir).ok())).collect();
     for ((exercise, reference), solution) in exercises.iter().zip(&references).zip(&solutions) {
-        identity.push(format!("{} {:?} {reference:?} {:?}", runner.key(Job::new(exercise, solution)), exercise.manifest, arguments.wrap));
+        identity.push(format!(
+            "{} {:?} {reference:?} {:?}",
+            runner.key(Job::new(exercise, solution)),
+            exercise.manifest,
+            arguments.wrap
+        ));
     }
     let name = format!("{}.jsonl", &files::digest(identity.iter().map(String::as_bytes))[..16]);
-    let journal = Journal::open(workbook.state_folder().join("marking").join(name), arguments.seed)?;
+    let journal =
+        Journal::open(workbook.state_folder().join("marking").join(name), arguments.seed)?;
     let seed = journal.seed;
     ui::note(&format!("Marking with seed {seed}. To mark again with it, add `--seed {seed}`."));
 
     let judgements = judge_all(&runner, &journal, &hand_ins, &exercises, &references, &solutions)?;
-    let students = hand_ins.iter().map(|hand_in| student(hand_in, &exercises, &judgements)).collect();
+    let students =
+        hand_ins.iter().map(|hand_in| student(hand_in, &exercises, &judgements)).collect();
     let marks = Marks { seed, device: runner.device, students };
     write(&marks, arguments)?;
     for student in &marks.students {
-        let refused = student.exercises.iter().filter(|mark| mark.status == Status::Refused).map(|mark| &mark.reason);
-        student.problem.iter().chain(refused).for_each(|problem| ui::warn(&format!("{}: {problem}", student.name)));
+        let refused = student
+            .exercises
+            .iter()
+            .filter(|mark| mark.status == Status::Refused)
+            .map(|mark| &mark.reason);
+        student
+            .problem
+            .iter()
+            .chain(refused)
+            .for_each(|problem| ui::warn(&format!("{}: {problem}", student.name)));
     }
     if let Some(error) = judgements.values().find_map(|judgement| judgement.as_ref().err()) {
-        bail!("some marks are left empty, because the grader failed: {error}\nMend that, and run the same command to finish.");
+        bail!(
+            "some marks are left empty, because the grader failed: {error}\nMend that, and run the same command to finish."
+        );
     }
     journal.close();
     Ok(true)
@@ -81,14 +102,20 @@ fn judge_all(
     let all = waiting.len();
     waiting.retain(|key, _| !journal.earlier.contains_key(key));
     if waiting.len() < all {
-        ui::note(&format!("Resuming: {} of {all} sources were marked before the interruption.", all - waiting.len()));
+        ui::note(&format!(
+            "Resuming: {} of {all} sources were marked before the interruption.",
+            all - waiting.len()
+        ));
     }
 
     // The expected results come from running the solutions now, so copied numbers earn nothing.
-    let needed: Vec<_> = (0..exercises.len()).filter(|index| waiting.values().any(|(own, _)| own == index)).collect();
+    let needed: Vec<_> = (0..exercises.len())
+        .filter(|index| waiting.values().any(|(own, _)| own == index))
+        .collect();
     let fresh = parallel::map("Solutions", &needed, runner.jobs(), |&index| {
         let exercise = &exercises[index];
-        let run = runner.run(Job { seed: journal.seed, ..Job::new(exercise, &solutions[index]) })?;
+        let run =
+            runner.run(Job { seed: journal.seed, ..Job::new(exercise, &solutions[index]) })?;
         let reference = Reference { training: run.training.clone(), ..references[index].clone() };
         let ran_in_full = run.training.steps == references[index].training.steps;
         match judge::findings(&run, &reference, &exercise.manifest).first() {
@@ -107,19 +134,46 @@ fn judge_all(
     let waiting = Vec::from_iter(waiting);
     let judged = parallel::map("Marking", &waiting, runner.jobs(), |(key, (index, found))| {
         let judgement = judge_one(runner, &exercises[*index], &fresh[index], found, journal.seed);
-        let judgement = judgement.and_then(|judgement| journal.add(key, &judgement).map(|()| judgement));
+        let judgement =
+            judgement.and_then(|judgement| journal.add(key, &judgement).map(|()| judgement));
         Ok((key.clone(), judgement.map_err(|error| format!("{error:#}"))))
     })?;
-    Ok(journal.earlier.iter().map(|(key, judgement)| (key.clone(), Ok(judgement.clone()))).chain(judged).collect())
+    Ok(journal
+        .earlier
+        .iter()
+        .map(|(key, judgement)| (key.clone(), Ok(judgement.clone())))
+        .chain(judged)
+        .collect())
 }
 
-fn judge_one(runner: &Runner, exercise: &Exercise, reference: &Reference, found: &Found, seed: u64) -> Result<Judgement> {
+fn judge_one(
+    runner: &Runner,
+    exercise: &Exercise,
+    reference: &Reference,
+    found: &Found,
+    seed: u64,
+) -> Result<Judgement> {
     let source = Source::read_without_links(&found.folder)?;
-    ensure!(source.digest() == found.digest, "{} changed during the marking", files::shown(&found.folder));
-    let graded = Graded::new(exercise, reference, &source, runner.run(Job { seed, ..Job::new(exercise, &source) })?);
-    let mut lines: Vec<_> = graded.findings.iter().map(|finding| format!("{}: {}", finding.verdict, finding.message)).collect();
+    ensure!(
+        source.digest() == found.digest,
+        "{} changed during the marking",
+        files::shown(&found.folder)
+    );
+    let graded = Graded::new(
+        exercise,
+        reference,
+        &source,
+        runner.run(Job { seed, ..Job::new(exercise, &source) })?,
+    );
+    let mut lines: Vec<_> = graded
+        .findings
+        .iter()
+        .map(|finding| format!("{}: {}", finding.verdict, finding.message))
+        .collect();
     if let Outcome::CompileError(message) = &graded.run.outcome {
-        lines.extend(message.lines().take(MESSAGE_LINES).map(|line| line.chars().take(200).collect()));
+        lines.extend(
+            message.lines().take(MESSAGE_LINES).map(|line| line.chars().take(200).collect()),
+        );
     }
     Ok(Judgement { verdict: graded.verdict(), reason: lines.join("\n") })
 }
@@ -128,18 +182,35 @@ fn student(hand_in: &HandIn, exercises: &[Exercise], judgements: &Judgements) ->
     let mark = |exercise: &Exercise| {
         let (name, possible) = (exercise.slug.clone(), exercise.manifest.points.0);
         let (status, verdict, points, reason) = match hand_in.found.get(&name) {
-            None => (Status::Missing, None, Some(0.0), hand_in.problem.clone().unwrap_or("not handed in".to_owned())),
+            None => (
+                Status::Missing,
+                None,
+                Some(0.0),
+                hand_in.problem.clone().unwrap_or("not handed in".to_owned()),
+            ),
             Some(Err(problem)) => (Status::Refused, None, Some(0.0), problem.clone()),
             Some(Ok(found)) => match &judgements[&key(&name, found)] {
-                Err(error) => (Status::GraderFailed, None, None, format!("NOT MARKED, because the grader failed: {error}")),
-                Ok(Judgement { verdict, reason }) => {
-                    (Status::Marked, Some(*verdict), Some(if *verdict == Verdict::Fixed { possible } else { 0.0 }), reason.clone())
-                }
+                Err(error) => (
+                    Status::GraderFailed,
+                    None,
+                    None,
+                    format!("NOT MARKED, because the grader failed: {error}"),
+                ),
+                Ok(Judgement { verdict, reason }) => (
+                    Status::Marked,
+                    Some(*verdict),
+                    Some(if *verdict == Verdict::Fixed { possible } else { 0.0 }),
+                    reason.clone(),
+                ),
             },
         };
         Mark { name, status, verdict, points, possible, reason }
     };
-    Student { name: hand_in.student.clone(), problem: hand_in.problem.clone(), exercises: exercises.iter().map(mark).collect() }
+    Student {
+        name: hand_in.student.clone(),
+        problem: hand_in.problem.clone(),
+        exercises: exercises.iter().map(mark).collect(),
+    }
 }
 
 fn write(marks: &Marks, arguments: &Grade) -> Result<()> {

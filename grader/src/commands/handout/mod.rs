@@ -25,30 +25,60 @@ struct Ledger {
 
 /// Line ends aside, since git may have changed those.
 fn digest(contents: &[u8]) -> String {
-    files::digest([record::text::decode(contents).as_ref().map_or(contents, |text| text.as_bytes())])
+    files::digest([record::text::decode(contents)
+        .as_ref()
+        .map_or(contents, |text| text.as_bytes())])
 }
 
-pub fn run(workbook: &Workbook, Handout { dir, names, no_explicit_hints }: &Handout) -> Result<bool> {
+pub fn run(
+    workbook: &Workbook,
+    Handout { dir, names, no_explicit_hints }: &Handout,
+) -> Result<bool> {
     let mut ledger = open_ledger(dir)?;
-    let earlier = if dir.join("exercises").is_dir() { files::entries(&dir.join("exercises"))? } else { Vec::new() };
-    let earlier: BTreeMap<_, _> = earlier.iter().map(|path| files::name_of(path)).map(|name| (parse_name(&name).1, name)).collect();
+    let earlier = if dir.join("exercises").is_dir() {
+        files::entries(&dir.join("exercises"))?
+    } else {
+        Vec::new()
+    };
+    let earlier: BTreeMap<_, _> = earlier
+        .iter()
+        .map(|path| files::name_of(path))
+        .map(|name| (parse_name(&name).1, name))
+        .collect();
     // What was handed out before stays in the copy, and is brought up to date too.
     let named = workbook.select(names)?;
-    let is_wanted = |slug: &&String| earlier.contains_key(*slug) || named.iter().any(|exercise| exercise.slug == **slug);
-    let exercises = workbook.select(&workbook.folders.iter().map(|folder| &folder.slug).filter(is_wanted).cloned().collect::<Vec<_>>())?;
+    let is_wanted = |slug: &&String| {
+        earlier.contains_key(*slug) || named.iter().any(|exercise| exercise.slug == **slug)
+    };
+    let exercises = workbook.select(
+        &workbook
+            .folders
+            .iter()
+            .map(|folder| &folder.slug)
+            .filter(is_wanted)
+            .cloned()
+            .collect::<Vec<_>>(),
+    )?;
     let tree = contents::for_students(workbook, &exercises, !no_explicit_hints)?;
 
     ledger.save(dir)?;
     for exercise in &exercises {
-        earlier.get(&exercise.slug).map(|old| ledger.follow_renumbering(dir, old, exercise)).transpose()?;
+        earlier
+            .get(&exercise.slug)
+            .map(|old| ledger.follow_renumbering(dir, old, exercise))
+            .transpose()?;
     }
     let outcome = ledger.write_all(dir, &tree);
     ledger.save(dir)?;
     let (written, kept) = outcome?;
 
-    let mut lines: Vec<_> = kept.iter().map(|name| Tone::Plain.line(format!("kept as edited: {name}"))).collect();
+    let mut lines: Vec<_> =
+        kept.iter().map(|name| Tone::Plain.line(format!("kept as edited: {name}"))).collect();
     let (exercises, written) = (ui::count(exercises.len(), "exercise"), ui::count(written, "file"));
-    lines.push(Tone::Good.line(format!("{} has {exercises} and no answers; {written} written.", shown(dir))));
+    lines.push(
+        Tone::Good
+            .line(format!("{} has {exercises} and no answers; {written} written.", shown(dir))),
+    );
     ui::print(&lines)?;
     Ok(true)
 }
@@ -58,8 +88,13 @@ fn open_ledger(dir: &Path) -> Result<Ledger> {
         return files::read_toml(&dir.join(LEDGER));
     }
     // A fresh clone of an empty repository is a fine place for a handout.
-    if dir.exists() && !(dir.is_dir() && files::entries(dir)?.iter().all(|path| files::name_of(path) == ".git")) {
-        bail!("{} is neither empty nor an earlier handout, so it was left as it is. Name a new folder.", shown(dir));
+    if dir.exists()
+        && !(dir.is_dir() && files::entries(dir)?.iter().all(|path| files::name_of(path) == ".git"))
+    {
+        bail!(
+            "{} is neither empty nor an earlier handout, so it was left as it is. Name a new folder.",
+            shown(dir)
+        );
     }
     Ok(Ledger { format: FORMAT, files: BTreeMap::new() })
 }
@@ -70,10 +105,17 @@ impl Ledger {
     }
 
     fn follow_renumbering(&mut self, dir: &Path, old: &str, exercise: &Exercise) -> Result<()> {
-        let (old, new) = (format!("exercises/{old}/"), format!("exercises/{}/", files::name_of(&exercise.path)));
+        let (old, new) =
+            (format!("exercises/{old}/"), format!("exercises/{}/", files::name_of(&exercise.path)));
         if old != new {
-            fs::rename(dir.join(&old), dir.join(&new)).with_context(|| format!("{old} cannot be renamed to {new}"))?;
-            let renamed = |(name, digest): (String, _)| (name.strip_prefix(&old).map_or(name.clone(), |rest| format!("{new}{rest}")), digest);
+            fs::rename(dir.join(&old), dir.join(&new))
+                .with_context(|| format!("{old} cannot be renamed to {new}"))?;
+            let renamed = |(name, digest): (String, _)| {
+                (
+                    name.strip_prefix(&old).map_or(name.clone(), |rest| format!("{new}{rest}")),
+                    digest,
+                )
+            };
             self.files = std::mem::take(&mut self.files).into_iter().map(renamed).collect();
             self.save(dir)?;
         }
@@ -84,8 +126,13 @@ impl Ledger {
     fn write_all(&mut self, dir: &Path, tree: &Tree) -> Result<(usize, Vec<String>)> {
         // A program is kept whole: half the student's and half a new starter would be neither.
         let mut edited = Vec::new();
-        for folder in tree.keys().filter(|name| name.starts_with("exercises/")).filter_map(|name| name.strip_suffix("exercise.toml")) {
-            let (src, starter) = (dir.join(folder).join("src"), dir.join(folder).join("reference/starter"));
+        for folder in tree
+            .keys()
+            .filter(|name| name.starts_with("exercises/"))
+            .filter_map(|name| name.strip_suffix("exercise.toml"))
+        {
+            let (src, starter) =
+                (dir.join(folder).join("src"), dir.join(folder).join("reference/starter"));
             if src.exists() && Source::read(&src).ok() != Some(Source::read(&starter)?) {
                 edited.push(format!("{folder}src/"));
             }
@@ -98,7 +145,8 @@ impl Ledger {
             let (found, new) = (on_disk(name), digest(contents));
             if found.as_ref() != Some(&new) {
                 // Cargo, not the student, rewrites the lock file.
-                if found.is_some() && found.as_ref() != self.files.get(name) && name != "Cargo.lock" {
+                if found.is_some() && found.as_ref() != self.files.get(name) && name != "Cargo.lock"
+                {
                     kept.push(name.clone());
                     continue;
                 }
@@ -109,13 +157,22 @@ impl Ledger {
         }
         // An exercise that the instructor has since removed stays whole. Other old files go.
         let is_withdrawn = |name: &str| match name.split('/').collect::<Vec<_>>()[..] {
-            ["exercises", folder, ..] => !tree.contains_key(&format!("exercises/{folder}/exercise.toml")),
+            ["exercises", folder, ..] => {
+                !tree.contains_key(&format!("exercises/{folder}/exercise.toml"))
+            }
             _ => false,
         };
-        let is_inside = |name: &str| Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
+        let is_inside = |name: &str| {
+            Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
+        };
         self.files.retain(|name, handed_out| {
-            let obsolete = !tree.contains_key(name) && !is_protected(name) && !is_withdrawn(name) && is_inside(name);
-            !(obsolete && on_disk(name).as_ref() == Some(handed_out) && fs::remove_file(dir.join(name)).is_ok())
+            let obsolete = !tree.contains_key(name)
+                && !is_protected(name)
+                && !is_withdrawn(name)
+                && is_inside(name);
+            !(obsolete
+                && on_disk(name).as_ref() == Some(handed_out)
+                && fs::remove_file(dir.join(name)).is_ok())
         });
         Ok((written, kept))
     }

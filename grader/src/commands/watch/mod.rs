@@ -66,7 +66,15 @@ impl Drop for Worker<'_> {
 
 pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
     let exercises = workbook.select(&[])?;
-    let mut state = State { exercises, statuses: Vec::new(), current: 0, view: View::Curve, scroll: 0, result: None, is_running: false };
+    let mut state = State {
+        exercises,
+        statuses: Vec::new(),
+        current: 0,
+        view: View::Curve,
+        scroll: 0,
+        result: None,
+        is_running: false,
+    };
     state.refresh_statuses(workbook)?;
     state.current = state.statuses.iter().position(|status| !status.is_fixed()).unwrap_or(0);
     // Before the screen is taken over, so that the first build shows its progress.
@@ -94,18 +102,26 @@ fn event_loop<'scope>(
                 drop(worker.take());
                 last_run = read(state);
                 let cancel = Arc::new(AtomicBool::new(false));
-                let (slug, explain, flag) = (state.exercise().slug.clone(), matches!(state.view, View::Why), cancel.clone());
-                let thread = scope.spawn(move || check(workbook, runner, &slug, reuse, explain, &flag));
+                let (slug, explain, flag) = (
+                    state.exercise().slug.clone(),
+                    matches!(state.view, View::Why),
+                    cancel.clone(),
+                );
+                let thread =
+                    scope.spawn(move || check(workbook, runner, &slug, reuse, explain, &flag));
                 worker = Some(Worker { thread: Some(thread), cancel });
                 state.is_running = true;
             }
         }
-        if let Some(done) = worker.as_mut().and_then(|worker| worker.thread.take_if(|thread| thread.is_finished())) {
+        if let Some(done) =
+            worker.as_mut().and_then(|worker| worker.thread.take_if(|thread| thread.is_finished()))
+        {
             let result = done.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             if let Ok((graded, _)) = &result {
                 last_run = Some(graded.source.clone());
             }
-            (state.result, state.is_running) = (Some(result.map_err(|error| format!("{error:#}"))), false);
+            (state.result, state.is_running) =
+                (Some(result.map_err(|error| format!("{error:#}"))), false);
             state.refresh_statuses(workbook)?;
             // A warning on stderr may have landed on the screen.
             terminal.forget();
@@ -115,7 +131,9 @@ fn event_loop<'scope>(
 
         if event::poll(if state.is_running { TICK / 4 } else { TICK })? {
             match event::read()? {
-                Event::Key(key) if key.kind != KeyEventKind::Release => next = state.press(key, workbook, width)?,
+                Event::Key(key) if key.kind != KeyEventKind::Release => {
+                    next = state.press(key, workbook, width)?
+                }
                 Event::Resize(..) => terminal.forget(),
                 _ => {}
             }
@@ -132,8 +150,16 @@ fn event_loop<'scope>(
     Ok(())
 }
 
-fn check(workbook: &Workbook, runner: &Runner, slug: &str, reuse: Reuse, explain: bool, cancel: &AtomicBool) -> Result<Checked> {
-    let graded = Task::new(workbook.exercise(slug)?, None)?.grade(workbook, runner, reuse, Some(cancel))?;
+fn check(
+    workbook: &Workbook,
+    runner: &Runner,
+    slug: &str,
+    reuse: Reuse,
+    explain: bool,
+    cancel: &AtomicBool,
+) -> Result<Checked> {
+    let graded =
+        Task::new(workbook.exercise(slug)?, None)?.grade(workbook, runner, reuse, Some(cancel))?;
     let explanation = explain.then(|| why::explain(runner, &graded, Some(cancel))).transpose()?;
     Ok((graded, explanation))
 }
@@ -162,9 +188,13 @@ impl State {
     fn press(&mut self, key: KeyEvent, workbook: &Workbook, width: usize) -> Result<Next> {
         let total = self.exercises.len();
         match (key.code, &mut self.view) {
-            (KeyCode::Char('c' | 'd'), _) if key.modifiers.contains(KeyModifiers::CONTROL) => return Ok(Next::Quit),
+            (KeyCode::Char('c' | 'd'), _) if key.modifiers.contains(KeyModifiers::CONTROL) => {
+                return Ok(Next::Quit);
+            }
             (KeyCode::Char('q'), _) => return Ok(Next::Quit),
-            (KeyCode::Char('h'), _) => self.show(View::Hint(hint::next(workbook, self.exercise(), width)?)),
+            (KeyCode::Char('h'), _) => {
+                self.show(View::Hint(hint::next(workbook, self.exercise(), width)?))
+            }
             (KeyCode::Char('o'), _) => self.show(View::Output),
             (KeyCode::Char('l'), _) => {
                 self.refresh_statuses(workbook)?;
@@ -184,8 +214,12 @@ impl State {
                 return Ok(self.open(unfixed.unwrap_or((self.current + 1) % total)));
             }
             (KeyCode::Enter, &mut View::List { cursor }) => return Ok(self.open(cursor)),
-            (KeyCode::Up | KeyCode::Char('k'), View::List { cursor }) => *cursor = cursor.saturating_sub(1),
-            (KeyCode::Down | KeyCode::Char('j'), View::List { cursor }) => *cursor = (*cursor + 1).min(total - 1),
+            (KeyCode::Up | KeyCode::Char('k'), View::List { cursor }) => {
+                *cursor = cursor.saturating_sub(1)
+            }
+            (KeyCode::Down | KeyCode::Char('j'), View::List { cursor }) => {
+                *cursor = (*cursor + 1).min(total - 1)
+            }
             (KeyCode::Up | KeyCode::Char('k'), _) => self.scroll = self.scroll.saturating_sub(1),
             (KeyCode::Down | KeyCode::Char('j'), _) => self.scroll += 1,
             (KeyCode::Esc | KeyCode::Enter, _) => self.show(View::Curve),

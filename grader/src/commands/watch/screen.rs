@@ -18,11 +18,15 @@ pub fn lines(state: &mut State, width: usize, height: usize) -> Vec<Line> {
     let fixed = state.statuses.iter().filter(|status| status.is_fixed()).count();
     let activity = if state.is_running { "   running…" } else { "" };
     let mut lines = vec![
-        Tone::Faint.line(format!("Leaklings {} {fixed}/{total} fixed{activity}", ui::bar(fixed, total, (width / 3).min(24)))),
+        Tone::Faint.line(format!(
+            "Leaklings {} {fixed}/{total} fixed{activity}",
+            ui::bar(fixed, total, (width / 3).min(24))
+        )),
         Tone::Heading.line(format!("{}: {}", exercise.label(), exercise.manifest.title)),
     ];
     let room = height.saturating_sub(lines.len() + 1);
-    let body: Vec<_> = body(state, width, room).iter().flat_map(|line| line.folded(width)).collect();
+    let body: Vec<_> =
+        body(state, width, room).iter().flat_map(|line| line.folded(width)).collect();
     if let View::List { cursor } = state.view {
         state.scroll = state.scroll.clamp((cursor + 1).saturating_sub(room.max(1)), cursor);
     }
@@ -32,7 +36,9 @@ pub fn lines(state: &mut State, width: usize, height: usize) -> Vec<Line> {
     lines.resize(height.saturating_sub(1), blank());
     lines.push(Tone::Code.line(match state.view {
         _ if width < 72 => "q quit  h w l o r n".to_owned(),
-        View::Curve => format!("{more}h hint  w why  l list  o output  r run again  n next  q quit"),
+        View::Curve => {
+            format!("{more}h hint  w why  l list  o output  r run again  n next  q quit")
+        }
         View::List { .. } => "↑↓ choose  enter open  esc back  q quit".to_owned(),
         _ => format!("{more}esc back  h hint  w why  l list  r run again  n next  q quit"),
     }));
@@ -43,13 +49,19 @@ fn body(state: &State, width: usize, room: usize) -> Vec<Line> {
     match (&state.view, &state.result) {
         (View::Hint(hints), _) => [vec![blank()], hints.clone()].concat(),
         (View::List { cursor }, _) => {
-            let rows = list::rows(&state.exercises, &state.statuses, |index| if index == *cursor { '>' } else { ' ' });
+            let rows = list::rows(&state.exercises, &state.statuses, |index| {
+                if index == *cursor { '>' } else { ' ' }
+            });
             rows.iter().map(|row| row.cut(width)).collect()
         }
         (_, Some(Err(error))) => Tone::Bad.wrapped("The grader failed: ", error, width),
-        (View::Why, Some(Ok((graded, Some(explanation))))) => why::lines(graded, explanation.as_ref(), width, room),
+        (View::Why, Some(Ok((graded, Some(explanation))))) => {
+            why::lines(graded, explanation.as_ref(), width, room)
+        }
         (View::Why, _) => vec![blank(), Tone::Faint.line("Looking for what holds the memory…")],
-        (View::Output, Some(Ok((graded, _)))) if graded.run.output.trim().is_empty() => vec![Tone::Faint.line("The program printed nothing.")],
+        (View::Output, Some(Ok((graded, _)))) if graded.run.output.trim().is_empty() => {
+            vec![Tone::Faint.line("The program printed nothing.")]
+        }
         (View::Output, Some(Ok((graded, _)))) => verdict::excerpt(&graded.run.output, usize::MAX),
         (_, result) => {
             let exercise = state.exercise();
@@ -67,11 +79,14 @@ fn body(state: &State, width: usize, room: usize) -> Vec<Line> {
 fn outcome(state: &State, graded: &Graded, width: usize, room: usize) -> Vec<Line> {
     let mut words = verdict::findings(graded, width);
     if let Outcome::CompileError(message) = &graded.run.outcome {
-        return [vec![blank()], words, verdict::compiler_message(message, &graded.exercise.src())].concat();
+        return [vec![blank()], words, verdict::compiler_message(message, &graded.exercise.src())]
+            .concat();
     }
     words.push(match graded.is_fixed() {
         false => Tone::Faint.line(format!("Budget: {}.", verdict::budget(graded))),
-        true if state.statuses.iter().all(|status| status.is_fixed()) => Tone::Good.line(overview::ALL_DONE),
+        true if state.statuses.iter().all(|status| status.is_fixed()) => {
+            Tone::Good.line(overview::ALL_DONE)
+        }
         true => Tone::Good.line("Press n for the next exercise."),
     });
     let spare = room.saturating_sub(words.len() + PLOT_LABELS + PLOT_ROWS.start() + 2);
@@ -80,6 +95,9 @@ fn outcome(state: &State, graded: &Graded, width: usize, room: usize) -> Vec<Lin
     words.extend(tail.iter().map(|line| Tone::Faint.line(format!("> {line}")).cut(width)));
 
     let rows = room.saturating_sub(words.len() + PLOT_LABELS).min(*PLOT_ROWS.end());
-    let curve = PLOT_ROWS.contains(&rows).then(|| plot::lines(graded, width.min(120), rows)).unwrap_or_default();
+    let curve = PLOT_ROWS
+        .contains(&rows)
+        .then(|| plot::lines(graded, width.min(120), rows))
+        .unwrap_or_default();
     curve.iter().map(|line| line.cut(width)).chain(words).collect()
 }

@@ -14,7 +14,8 @@ pub struct Terminal {
 }
 
 fn restore() {
-    let _ = execute!(stdout(), terminal::EnableLineWrap, cursor::Show, terminal::LeaveAlternateScreen);
+    let _ =
+        execute!(stdout(), terminal::EnableLineWrap, cursor::Show, terminal::LeaveAlternateScreen);
     let _ = terminal::disable_raw_mode();
 }
 
@@ -22,7 +23,11 @@ impl Terminal {
     pub fn take_over() -> Result<Self> {
         let must_stop = Arc::new(AtomicBool::new(false));
         #[cfg(unix)]
-        for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM, signal_hook::consts::SIGQUIT] {
+        for signal in [
+            signal_hook::consts::SIGINT,
+            signal_hook::consts::SIGTERM,
+            signal_hook::consts::SIGQUIT,
+        ] {
             signal_hook::flag::register(signal, must_stop.clone())?;
         }
         // Restore first, or the panic's message would vanish with the screen that it is printed on.
@@ -34,7 +39,12 @@ impl Terminal {
         }));
         terminal::enable_raw_mode().context("this terminal cannot show watch mode; use `check`")?;
         let this = Self { must_stop, shown: Vec::new() };
-        execute!(stdout(), terminal::EnterAlternateScreen, cursor::Hide, terminal::DisableLineWrap)?;
+        execute!(
+            stdout(),
+            terminal::EnterAlternateScreen,
+            cursor::Hide,
+            terminal::DisableLineWrap
+        )?;
         Ok(this)
     }
 
@@ -60,7 +70,11 @@ impl Terminal {
         // One write, so that the screen does not flicker.
         let mut frame = Vec::new();
         for (row, line) in (0..).zip(&lines) {
-            queue!(frame, cursor::MoveTo(0, row), terminal::Clear(terminal::ClearType::CurrentLine))?;
+            queue!(
+                frame,
+                cursor::MoveTo(0, row),
+                terminal::Clear(terminal::ClearType::CurrentLine)
+            )?;
             frame.extend(line.painted().as_bytes());
         }
         self.shown = lines;
