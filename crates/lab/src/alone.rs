@@ -30,15 +30,7 @@ pub fn settings(arguments: &[String]) -> Result<Settings, String> {
         }
     };
     let device = device.to_owned();
-    Ok(Settings {
-        device,
-        capacities,
-        seed,
-        threads: None,
-        heap_limit: None,
-        explain: None,
-        history: false,
-    })
+    Ok(Settings { device, capacities, seed, threads: None, heap_limit: None, explain: None })
 }
 
 /// A program is named after its exercise's slug, with `_solution` if it is the solution.
@@ -88,10 +80,11 @@ pub fn print(events: Vec<Event>) {
     println!("\n{}\n{}", chart.lines(78, 8).join("\n"), chart.legend());
     println!("The first samples, in MiB: {}", first_steps.join(", "));
     if let Some(last) = curve.samples.last() {
+        let first_heap = format_bytes(curve.samples[0].host_heap);
         let (reserved, heap) =
             (format_bytes(last.device(0).reserved), format_bytes(last.host_heap));
         println!(
-            "After the last step: {reserved} reserved, {} graph nodes, {heap} of host heap",
+            "After the last step: {reserved} reserved, {} graph nodes. Host heap: {first_heap} to {heap}.",
             last.nodes
         );
     }

@@ -3,8 +3,8 @@
 use crate::heap;
 use kindling::{Device, inspect};
 use record::{
-    Action, ActionKind, Aftermath, Block, Cycle, DeviceScene, Event, Link, Moment, Origin, Root,
-    Scene, Segment,
+    Action, ActionKind, Aftermath, Block, Cycle, DeviceScene, Event, Inquiry, Link, Moment, Origin,
+    Root, Scene, Segment,
 };
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -12,6 +12,9 @@ use std::rc::Rc;
 
 pub struct Investigator {
     moment: Moment,
+    last_step: usize,
+    /// Where each watched handle was made.
+    watched: RefCell<HashMap<u64, inspect::Origin>>,
     devices: Vec<Device>,
     steps: Cell<usize>,
     scenes: RefCell<Vec<Scene>>,
@@ -20,9 +23,12 @@ pub struct Investigator {
 }
 
 impl Investigator {
-    pub fn start(moment: Moment, keep_history: bool, devices: &[Device]) -> Rc<Self> {
+    pub fn start(inquiry: Inquiry, devices: &[Device]) -> Rc<Self> {
+        let Inquiry { moment, last_step, history: keep_history } = inquiry;
         let this = Rc::new(Self {
             moment,
+            last_step,
+            watched: RefCell::default(),
             devices: devices.to_vec(),
             steps: Cell::new(0),
             scenes: RefCell::default(),
@@ -44,14 +50,15 @@ impl Investigator {
     pub fn after_step(&self, step: usize) {
         self.steps.set(step);
         match self.moment {
-            Moment::Step(last) if step == 1 && step < last => {
-                self.scenes.borrow_mut().push(self.scene(None, false))
-            }
-            Moment::Step(last) | Moment::Heap { last, .. } if step == last => {
+            Moment::LastStep | Moment::Heap { .. } if step == self.last_step => {
                 self.heap.replace(heap::take_noted());
                 self.capture(None);
             }
-            Moment::Heap { step: traced, .. } => heap::note_blocks(step + 1 == traced),
+            Moment::LastStep if step == 1 => self.scenes.borrow_mut().push(self.scene(None, false)),
+            Moment::Heap { step: traced } => heap::note_blocks(step + 1 == traced),
+            // A handle that leaves its container before it dies says nothing of that container.
+            // Those that are there at the end die inside it.
+            _ if step == self.last_step => self.watch_handles(),
             _ => {}
         }
     }
@@ -94,7 +101,7 @@ impl Investigator {
             cycles: cycles.collect(),
             last_words: inspect::last_words()
                 .iter()
-                .map(|(id, trace)| (*id, trace.to_string()))
+                .map(|(id, trace)| (origin(self.watched.borrow()[id]), trace.to_string()))
                 .collect(),
             survivors: inspect::census(&[]).roots.iter().map(|root| root.id).collect(),
             heap: self.heap.take(),
@@ -107,17 +114,23 @@ impl Investigator {
             .collect()
     }
 
-    /// Takes the scene that is to be explained, and watches a few handles from each line.
+    /// Takes the scene that is to be explained.
     fn capture(&self, request: Option<Action>) {
-        let scene = self.scene(request, true);
+        self.scenes.borrow_mut().push(self.scene(request, true));
+        self.watch_handles();
+    }
+
+    /// A backtrace is slow to read, so only three handles from each line are watched.
+    fn watch_handles(&self) {
         let mut by_line = HashMap::<_, Vec<u64>>::new();
-        for Root { id, origin, .. } in &scene.roots {
-            by_line.entry((&origin.file, origin.line, &origin.op)).or_default().push(*id);
+        for root in inspect::census(&[]).roots {
+            by_line.entry(root.origin).or_default().push(root.id);
         }
-        inspect::watch(
-            by_line.values().flat_map(|ids| [0, 1, 2].map(|third| ids[ids.len() * third / 3])),
-        );
-        self.scenes.borrow_mut().push(scene);
+        let watched = &mut *self.watched.borrow_mut();
+        for (origin, ids) in by_line {
+            watched.extend([0, 1, 2].map(|third| (ids[ids.len() * third / 3], origin)));
+        }
+        inspect::watch(watched.keys().copied());
     }
 
     fn scene(&self, request: Option<Action>, with_history: bool) -> Scene {
@@ -165,8 +178,8 @@ fn segment(
         let hold = holds.get(&block.address);
         let link = match hold.map(|hold| &hold.link) {
             Some(&inspect::Link::Buffer { seen, .. }) => Link::Buffer { seen: seen as u64 },
-            Some(&inspect::Link::Saved { by, slot, visited, .. }) => {
-                Link::Saved { by: origin(by), slot: slot.to_owned(), visited }
+            Some(&inspect::Link::Saved { by, slot, retained, .. }) => {
+                Link::Saved { by: origin(by), slot: slot.to_owned(), retained }
             }
             Some(inspect::Link::Gradient) => Link::Gradient,
             Some(inspect::Link::Leaf) => Link::Leaf,

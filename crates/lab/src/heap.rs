@@ -54,7 +54,7 @@ pub fn take_noted() -> Vec<(u64, String)> {
         .collect()
 }
 
-fn trace(freed: *mut u8, made: *mut u8, growth: usize) {
+fn trace(freed: *mut u8, made: *mut u8, old: usize, new: usize) {
     if !TRACING.load(Relaxed) || BUSY.replace(true) {
         return;
     }
@@ -64,12 +64,12 @@ fn trace(freed: *mut u8, made: *mut u8, growth: usize) {
         if made.is_null() {
             return;
         }
-        // A block that grows is charged with what it gains while blocks are being noted.
+        // A block is charged with what it gains or loses while blocks are being noted.
         if NOTING.get() {
-            let size = growth + earlier.map_or(0, |(size, _)| size);
+            let size = (earlier.map_or(0, |(size, _)| size) + new).saturating_sub(old);
             noted.insert(made.addr(), (size, Backtrace::force_capture()));
-        } else if let Some(earlier) = earlier {
-            noted.insert(made.addr(), earlier);
+        } else if let Some((size, backtrace)) = earlier {
+            noted.insert(made.addr(), (size.min(new), backtrace));
         }
     });
     BUSY.set(false);
@@ -85,7 +85,7 @@ fn resize(before: *mut u8, old: usize, new: usize, allocate: impl FnOnce() -> *m
     let block = allocate();
     if !block.is_null() {
         IN_USE.fetch_add(new.wrapping_sub(old), Relaxed);
-        trace(before, block, new.saturating_sub(old));
+        trace(before, block, old, new);
     }
     block
 }
@@ -109,7 +109,7 @@ unsafe impl GlobalAlloc for Counting {
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         IN_USE.fetch_sub(layout.size(), Relaxed);
-        trace(block, std::ptr::null_mut(), 0);
+        trace(block, std::ptr::null_mut(), layout.size(), 0);
         // SAFETY: as above.
         unsafe { System.dealloc(block, layout) }
     }

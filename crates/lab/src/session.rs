@@ -69,9 +69,7 @@ pub fn start() -> Result<Lab, ExitCode> {
     inspect::witness_training();
     Ok(Lab {
         rng: Generator::new(settings.seed, &devices[0]),
-        investigator: settings
-            .explain
-            .map(|moment| Investigator::start(moment, settings.history, &devices)),
+        investigator: settings.explain.map(|inquiry| Investigator::start(inquiry, &devices)),
         earlier_work: inspect::multiplications(None),
         devices,
         sink,

@@ -42,16 +42,22 @@ pub struct Settings {
     pub seed: u64,
     pub threads: Option<usize>,
     pub heap_limit: Option<u64>,
-    /// The moment to look into, found by an earlier run.
-    pub explain: Option<Moment>,
-    /// Whether to record the allocator's history up to that moment.
+    pub explain: Option<Inquiry>,
+}
+
+/// What to look into, as found by an earlier run.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Inquiry {
+    pub moment: Moment,
+    pub last_step: usize,
+    /// Whether to record the allocator's history up to the moment.
     pub history: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Moment {
-    /// After the first step, and again after this one.
-    Step(usize),
+    /// After the first step, and again after the last.
+    LastStep,
     /// After `train` has returned.
     End,
     /// When this much is first allocated.
@@ -60,8 +66,8 @@ pub enum Moment {
     Reserved { device: usize, bytes: u64 },
     /// The last request that failed.
     OutOfMemory,
-    /// What this step put on the host heap, of what is still there after the `last` one.
-    Heap { step: usize, last: usize },
+    /// What this step put on the host heap, of what is still there after the last.
+    Heap { step: usize },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

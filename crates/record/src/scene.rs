@@ -69,7 +69,7 @@ pub enum Link {
     Saved {
         by: Origin,
         slot: String,
-        visited: bool,
+        retained: bool,
     },
     Leaf,
     Workspace,
@@ -99,8 +99,8 @@ pub enum ActionKind {
 /// What became of the handles after the scene.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Aftermath {
-    /// For some handles, the backtrace of their drop.
-    pub last_words: Vec<(u64, String)>,
+    /// For a few handles from each line, the backtrace of their drop.
+    pub last_words: Vec<(Origin, String)>,
     pub cycles: Vec<Cycle>,
     /// The handles that nothing ever dropped.
     pub survivors: Vec<u64>,

@@ -1,6 +1,7 @@
 //! The figures of an exercise beside those of its PyTorch twin.
 
 use crate::files::{self, shown};
+use crate::judge::{Counter, memory::Thirds};
 use crate::manifest::Judged;
 use crate::reference::Reference;
 use crate::workbook::Exercise;
@@ -52,6 +53,10 @@ pub fn table(exercise: &Exercise, solution: &Path) -> Result<String> {
         table += &row("peak reserved", &|curve| {
             format_bytes(curve.highest(|sample| sample.device(0).peak_reserved))
         });
+    }
+    if exercise.manifest.judge.contains(&Judged::HostHeap) {
+        let per_step = |curve: &Curve| Thirds::of(Counter::HostHeap, curve, 0).per_step();
+        table += &row("host heap a step", &|curve| format!("{:.0} KiB", per_step(curve) / 1024.0));
     }
     Ok(table
         + "\nGrowth and peak are requested bytes, without the workspace. The peak is that of the first device.")

@@ -8,7 +8,7 @@ use crate::run::{Job, Runner};
 use crate::ui::{self, Tone, verdict};
 use crate::workbook::Workbook;
 use anyhow::Result;
-use record::{Action, ActionKind, Block, Moment, Origin, Scene, Segment};
+use record::{Action, ActionKind, Block, Inquiry, Moment, Origin, Scene, Segment};
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -17,13 +17,15 @@ pub fn run(workbook: &Workbook, options: &Options, name: &str, out: &Path) -> Re
     let runner = Runner::new(workbook, options)?;
     let graded = task.grade(workbook, &runner, Reuse::Yes, None)?;
     let curve = &graded.run.curve;
-    let moment = match curve.samples.len().checked_sub(1) {
-        _ if curve.out_of_memory => Moment::OutOfMemory,
-        Some(last) => Moment::Step(last),
-        None => Moment::End,
+    let (moment, last_step) = match curve.samples.len().checked_sub(1) {
+        last if curve.out_of_memory => (Moment::OutOfMemory, last.unwrap_or(0)),
+        Some(last) => (Moment::LastStep, last),
+        None => (Moment::End, 0),
     };
-    let job =
-        Job { explain: Some(moment), history: true, ..Job::new(&task.exercise, &task.source) };
+    let job = Job {
+        explain: Some(Inquiry { moment, last_step, history: true }),
+        ..Job::new(&task.exercise, &task.source)
+    };
     let run = curve.end.is_some().then(|| runner.run(job)).transpose()?;
     let Some(scene) = run.and_then(|mut run| run.scenes.pop()) else {
         ui::print(&verdict::findings(&graded, ui::WIDTH))?;

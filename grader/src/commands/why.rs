@@ -6,6 +6,7 @@ use crate::run::Runner;
 use crate::workbook::Workbook;
 use crate::{ui, why};
 use anyhow::Result;
+use std::io::IsTerminal;
 
 /// With the command above it and the prompt below, this fills a screen of 24 lines.
 const HEIGHT: usize = 22;
@@ -21,7 +22,13 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &Why) -> Result<bo
         if let crate::run::Outcome::CompileError(message) = &graded.run.outcome {
             ui::print(&ui::verdict::compiler_message(message, &task.folder))?;
         }
-        ui::print(&why::lines(&graded, explanation.as_ref(), ui::WIDTH, HEIGHT))?;
+        // A larger terminal gets more of the quoted lines, and more holders.
+        let terminal =
+            std::io::stdout().is_terminal().then(crossterm::terminal::size).and_then(Result::ok);
+        let (columns, rows) =
+            terminal.map_or((0, 0), |(columns, rows)| (usize::from(columns), usize::from(rows)));
+        let (width, height) = (columns.clamp(ui::WIDTH, 120), rows.saturating_sub(3).max(HEIGHT));
+        ui::print(&why::lines(&graded, explanation.as_ref(), width, height))?;
     }
     // Explaining a bug is this command's success.
     Ok(explanation.is_some())

@@ -19,7 +19,7 @@ use anyhow::{Context, Result, bail};
 use bench::Bench;
 use engine::Engine;
 use process::Limits;
-use record::{Moment, Probe, Settings};
+use record::{Inquiry, Probe, Settings};
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -49,21 +49,13 @@ pub struct Job<'a> {
     pub exercise: &'a Exercise,
     pub source: &'a Source,
     pub seed: u64,
-    pub explain: Option<Moment>,
-    pub history: bool,
+    pub explain: Option<Inquiry>,
     pub cancel: Option<&'a AtomicBool>,
 }
 
 impl<'a> Job<'a> {
     pub fn new(exercise: &'a Exercise, source: &'a Source) -> Self {
-        Self {
-            exercise,
-            source,
-            seed: record::DEFAULT_SEED,
-            explain: None,
-            history: false,
-            cancel: None,
-        }
+        Self { exercise, source, seed: record::DEFAULT_SEED, explain: None, cancel: None }
     }
 }
 
@@ -192,7 +184,6 @@ impl Runner {
             threads: self.threads,
             heap_limit: Some(limits.memory),
             explain: job.explain,
-            history: job.history,
         };
         let folder = bench.folder.join("run");
         let _ = fs::remove_dir_all(&folder);

@@ -41,7 +41,7 @@ impl Tone {
     pub fn wrapped(self, prefix: &str, text: &str, width: usize) -> Vec<Line> {
         let indent = " ".repeat(prefix.width());
         let mut lines = vec![prefix.to_owned()];
-        for word in text.split_whitespace().map(printable) {
+        for word in words(text) {
             let line = lines.last_mut().expect("there is a first line");
             match line.width() {
                 used if used == indent.len() => *line += &word,
@@ -51,6 +51,20 @@ impl Tone {
         }
         lines.into_iter().map(|line| self.line(line)).collect()
     }
+}
+
+/// The words of a text. A figure stays with its unit, as in `30 × 128 KiB`.
+fn words(text: &str) -> Vec<String> {
+    let mut words: Vec<String> = Vec::new();
+    for word in text.split_whitespace().map(printable) {
+        let clings = ["×", "B", "KiB", "MiB", "GiB"]
+            .contains(&word.trim_end_matches([',', '.', ';', ':', ')']));
+        match words.last_mut() {
+            Some(last) if clings || last.ends_with('×') => *last += &format!(" {word}"),
+            _ => words.push(word),
+        }
+    }
+    words
 }
 
 pub fn blank() -> Line {

@@ -46,7 +46,8 @@ pub fn budget(graded: &Graded) -> String {
     let of_device =
         |device| memory::budget(counter, device, &graded.reference, manifest).map(format_bytes);
     let budgets: Vec<_> = (0..manifest.devices.0.len()).filter_map(of_device).collect();
-    format!("{} {} at the peak", budgets.join(" and "), counter.name())
+    let each = if budgets.len() > 1 { ", device by device" } else { "" };
+    format!("{} {} at the peak{each}", budgets.join(" and "), counter.name())
 }
 
 /// The head and the tail of a text, in at most `most` lines.

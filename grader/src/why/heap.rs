@@ -23,7 +23,10 @@ pub struct Place {
 pub fn fold(blocks: &[(u64, String)], per_step: u64) -> Vec<Growth> {
     let mut by_lines = BTreeMap::<_, (u64, usize)>::new();
     for (size, backtrace) in blocks {
-        let (bytes, count) = by_lines.entry(own_lines(backtrace)).or_default();
+        let mut lines = own_lines(backtrace);
+        // The outermost is always `main`.
+        lines.truncate(lines.len().max(2) - 1);
+        let (bytes, count) = by_lines.entry(lines).or_default();
         (*bytes, *count) = (*bytes + size, *count + 1);
     }
     let traced = by_lines.into_iter().filter(|(lines, _)| !lines.is_empty()).map(

@@ -77,8 +77,8 @@ pub fn fold(scene: &Scene, device: usize, aftermath: &Aftermath) -> Vec<Holder> 
             Link::Workspace => continue,
             Link::Buffer { .. } => How::Buffer { made_by: made_by.clone() },
             Link::Gradient => How::Gradient,
-            Link::Saved { by, slot, visited } => {
-                How::Saved { by: by.clone(), slot: slot.clone(), retained: *visited }
+            Link::Saved { by, slot, retained } => {
+                How::Saved { by: by.clone(), slot: slot.clone(), retained: *retained }
             }
             Link::Leaf => How::Parameter,
             Link::None => How::Working,
@@ -125,11 +125,11 @@ impl Group<'_> {
         let mut parts: Vec<_> = self.parts.into_iter().map(part).collect();
         parts.sort_by_key(|part| std::cmp::Reverse(part.bytes));
         // Of the handles from one line, the one still in a local variable says the least.
-        let paths = self
-            .ids
+        let paths = fates
+            .last_words
             .iter()
-            .filter_map(|id| fates.last_words.get(id))
-            .map(|words| holder_types(words));
+            .filter(|(made, _)| made == origin && !self.ids.is_empty())
+            .map(|(_, words)| holder_types(words));
         let cycle = self.ids.iter().find_map(|id| fates.cycles.get(id)).map(|cycle| Cycle {
             role: cycle.role.clone(),
             name: short_name(&cycle.type_name).filter(|_| !cycle.type_name.contains("{closure")),
@@ -162,7 +162,7 @@ impl Group<'_> {
 
 /// The aftermath, by handle.
 struct Fates<'a> {
-    last_words: HashMap<u64, &'a str>,
+    last_words: &'a [(Origin, String)],
     cycles: HashMap<u64, &'a record::Cycle>,
     survivors: HashSet<u64>,
 }
@@ -170,11 +170,7 @@ struct Fates<'a> {
 impl<'a> Fates<'a> {
     fn new(aftermath: &'a Aftermath) -> Self {
         Self {
-            last_words: aftermath
-                .last_words
-                .iter()
-                .map(|(id, words)| (*id, words.as_str()))
-                .collect(),
+            last_words: &aftermath.last_words,
             cycles: aftermath
                 .cycles
                 .iter()

@@ -14,7 +14,7 @@ use crate::run::{Job, Run, Runner};
 use crate::ui::plot::Focus;
 use anyhow::Result;
 use holders::Holder;
-use record::{Aftermath, Moment, Scene};
+use record::{Aftermath, Inquiry, Moment, Scene};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
@@ -37,7 +37,12 @@ pub fn explain(
     cancel: Option<&AtomicBool>,
 ) -> Result<Option<Explanation>> {
     let Some((finding, moment, device)) = choose(graded) else { return Ok(None) };
-    let job = Job { explain: Some(moment), cancel, ..Job::new(&graded.exercise, &graded.source) };
+    let last_step = graded.run.curve.samples.len().saturating_sub(1);
+    let job = Job {
+        explain: Some(Inquiry { moment, last_step, history: false }),
+        cancel,
+        ..Job::new(&graded.exercise, &graded.source)
+    };
     let Run { mut scenes, aftermath, .. } = runner.run(job)?;
     let Some(scene) = scenes.pop() else { return Ok(None) };
     let device = scene.request.as_ref().map_or(device, |request| request.device);
@@ -83,9 +88,9 @@ fn choose(graded: &Graded) -> Option<(Option<&Finding>, Moment, usize)> {
                 (heap[*step] as f64 - heap[step - 1] as f64 - measure.figure).abs() as u64
             };
             let rising = (2..last).filter(|&step| heap[step] > heap[step - 1]);
-            Moment::Heap { step: rising.min_by_key(gain).unwrap_or(1), last }
+            Moment::Heap { step: rising.min_by_key(gain).unwrap_or(1) }
         }
-        _ => Moment::Step(last),
+        _ => Moment::LastStep,
     };
     Some((Some(finding), moment, measure.device))
 }
@@ -110,7 +115,7 @@ pub fn json(graded: &Graded, explanation: Option<&Explanation>) -> Value {
     });
     if let Some(Explanation { finding, moment, device, scene, holders, heap }) = explanation {
         let moment = match moment {
-            Moment::Step(_) | Moment::Heap { .. } => "after_step",
+            Moment::LastStep | Moment::Heap { .. } => "after_step",
             Moment::End => "end",
             Moment::Allocated { .. } | Moment::Reserved { .. } => "peak",
             Moment::OutOfMemory => "out_of_memory",

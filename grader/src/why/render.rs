@@ -85,16 +85,15 @@ impl Page<'_> {
         };
         let on =
             if scene.devices.len() > 1 { format!(" on device {device}") } else { String::new() };
+        let last = scene.steps;
         let heading = match moment {
-            Moment::Step(step) => {
-                format!("After step {step}{on}, these hold more than after step 1:")
-            }
+            Moment::LastStep => format!("After step {last}{on}, what has been growing:"),
             Moment::End => format!("After `train` has returned{on}:"),
             Moment::Allocated { .. } | Moment::Reserved { .. } => {
                 format!("At the peak{on}, {during}{running}:")
             }
             Moment::OutOfMemory => format!("At that moment{on}, {during}:"),
-            Moment::Heap { step, last } => {
+            Moment::Heap { step } => {
                 format!("Allocated during step {step}, and still there after step {last}:")
             }
         };
@@ -118,6 +117,12 @@ impl Page<'_> {
                 &format!("more was wanted by {}", place(&request.origin)),
             ));
             lines.extend(quote(self.source, &request.origin.file, request.origin.line, ""));
+            let capacity = graded.exercise.manifest.devices.0[*device];
+            let reserved = format_bytes(counters.reserved);
+            let text = format!(
+                "It fits no free block of its pool, and with {reserved} of {capacity} reserved there is no room for a new segment."
+            );
+            lines.extend(Tone::Plain.wrapped(&" ".repeat(MARGIN), &text, self.width));
         }
         lines
     }
@@ -199,6 +204,8 @@ impl Page<'_> {
         // A holder of a hundredth of the largest one's bytes is not worth its lines.
         let least = suspects.first().filter(|_| !by_nodes).map_or(0, |largest| largest.bytes / 100);
         suspects.retain(|holder| holder.bytes >= least);
+        // In a cycle, the tensor with the graph is the link that closes it.
+        suspects.sort_by_key(|holder| !(holder.cycle.is_some() && holder.nodes > 0));
         suspects.truncate(self.holders);
 
         let mut lines = Vec::new();
@@ -280,8 +287,10 @@ impl Page<'_> {
                 })
                 .max();
             let state = match retained {
-                Some(true) => "kept whole by retain_graph",
-                Some(false) if self.explanation.scene.request.is_some() => "waiting for a backward",
+                Some(true) => "with what retain_graph kept",
+                Some(false) if self.explanation.scene.request.is_some() => {
+                    "which backward has not visited"
+                }
                 Some(false) => "which backward never visited",
                 None => "with nothing saved in it",
             };
@@ -295,7 +304,8 @@ impl Page<'_> {
             lines.extend(self.branch("", index == last, &text, code));
         }
 
-        let shown = if in_graph.len() == self.parts + 1 { in_graph.len() } else { self.parts };
+        let notable = in_graph.iter().filter(|part| part.bytes >= bytes / 100).count().min(self.parts);
+        let shown = if in_graph.len() == notable + 1 { in_graph.len() } else { notable };
         let mut quoted = vec![(&origin.file, origin.line)];
         for (index, part) in in_graph.iter().take(shown).enumerate() {
             let (text, code) = describe(part, origin);

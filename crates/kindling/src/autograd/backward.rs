@@ -40,7 +40,6 @@ pub fn propagate(root: Rc<Node>, grad: Array, retain_graph: bool) -> Result<()> 
     while let Some((_, sequence)) = ready.pop() {
         let Pending { node, grad, .. } = pending.remove(&sequence).expect("a node is ready once");
         origin::resume(call);
-        node.visited.set(true);
         let mut grads = match (&node.kind, grad) {
             (Kind::Op(op), Some(grad)) => {
                 node.check_saved()?;
@@ -58,6 +57,7 @@ pub fn propagate(root: Rc<Node>, grad: Array, retain_graph: bool) -> Result<()> 
             let needed = grad.take().filter(|_| edge.node.is_some());
             *grad = needed.map(|grad| grad.sum_to(&edge.shape)).transpose()?;
         }
+        node.retained.set(retain_graph);
         if !retain_graph {
             node.release_saved();
         }

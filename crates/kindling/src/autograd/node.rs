@@ -18,8 +18,8 @@ pub struct Node {
     /// One for each input. A node holds its inputs' nodes, and not the inputs themselves.
     pub edges: Vec<Edge>,
     pub saved: RefCell<Vec<Slot>>,
-    /// Whether a backward has gone through it.
-    pub visited: Cell<bool>,
+    /// Whether a backward has gone through it, and kept what it saved.
+    pub retained: Cell<bool>,
 }
 
 pub enum Kind {
@@ -59,7 +59,7 @@ impl Node {
     fn new(kind: Kind, edges: Vec<Edge>, saved: Vec<Slot>) -> Rc<Self> {
         LIVE.set(LIVE.get() + 1);
         let (origin, sequence) = (origin::current(), MADE.replace(MADE.get() + 1));
-        Rc::new(Self { kind, origin, sequence, edges, saved: saved.into(), visited: false.into() })
+        Rc::new(Self { kind, origin, sequence, edges, saved: saved.into(), retained: false.into() })
     }
 
     /// The node to which this variable's gradient must be sent, if it needs one.

@@ -64,7 +64,7 @@ pub enum Link {
         /// What it is to the op, such as `input`.
         slot: &'static str,
         /// Whether a backward has gone through the op, and kept it with `retain_graph`.
-        visited: bool,
+        retained: bool,
     },
     /// It is a leaf of the tensor's graph, or such a leaf's gradient.
     Leaf,
@@ -161,7 +161,7 @@ impl Search<'_> {
             for slot in &*node.saved.borrow() {
                 let Some(variable) = &slot.variable else { continue };
                 let link =
-                    Link::Saved { by: node.origin, slot: slot.name, visited: node.visited.get() };
+                    Link::Saved { by: node.origin, slot: slot.name, retained: node.retained.get() };
                 self.claim(&variable.array, root, link);
                 self.claim_gradients(variable, root, &Link::Leaf);
                 unseen.extend(nodes_of(variable));

@@ -31,7 +31,6 @@ fn weight_and_bias<'a>(weight: &'a Tensor, bias: Option<&'a Tensor>) -> Parts<'a
 /// assert_eq!(layer.forward(&rng.normal(&[32, 8])?)?.shape(), [32, 3]);
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone)]
 pub struct Linear {
     /// `[outputs, inputs]`
     pub weight: Tensor,
@@ -52,6 +51,14 @@ impl Linear {
     /// The layer without its bias.
     pub fn without_bias(self) -> Self {
         Self { bias: None, ..self }
+    }
+}
+
+impl Clone for Linear {
+    #[track_caller]
+    fn clone(&self) -> Self {
+        origin::begin("clone");
+        Self { weight: self.weight.clone(), bias: self.bias.clone(), hooks: self.hooks.clone() }
     }
 }
 
@@ -82,7 +89,6 @@ impl Module for Linear {
 /// assert_eq!(layer.forward(&rng.normal(&[1, 3, 8, 8])?)?.shape(), [1, 16, 4, 4]);
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone)]
 pub struct Conv2d {
     /// `[filters, channels, size, size]`
     pub weight: Tensor,
@@ -120,6 +126,19 @@ impl Conv2d {
     }
 }
 
+impl Clone for Conv2d {
+    #[track_caller]
+    fn clone(&self) -> Self {
+        origin::begin("clone");
+        Self {
+            weight: self.weight.clone(),
+            bias: self.bias.clone(),
+            hooks: self.hooks.clone(),
+            ..*self
+        }
+    }
+}
+
 impl Module for Conv2d {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
@@ -148,7 +167,6 @@ impl Module for Conv2d {
 /// assert_eq!(layer.forward(&rng.indices(&[4, 7], 100)?)?.shape(), [4, 7, 16]);
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone)]
 pub struct Embedding {
     /// `[words, width]`
     pub weight: Tensor,
@@ -161,6 +179,14 @@ impl Embedding {
     pub fn new(words: usize, width: usize, rng: &Generator) -> Result<Self> {
         origin::begin("Embedding::new");
         Ok(Self { weight: parameter(rng.bell(&[words, width])?), hooks: Hooks::default() })
+    }
+}
+
+impl Clone for Embedding {
+    #[track_caller]
+    fn clone(&self) -> Self {
+        origin::begin("clone");
+        Self { weight: self.weight.clone(), hooks: self.hooks.clone() }
     }
 }
 

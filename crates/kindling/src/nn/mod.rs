@@ -1,7 +1,7 @@
 //! Layers, and models made of them.
 //!
 //! Cloning a layer gives another handle to the same parameters and hooks, as assigning does in
-//! Python.
+//! Python. `Clone` is written out, since a derived one would not know the line that called it.
 
 mod layers;
 mod module;

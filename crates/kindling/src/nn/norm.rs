@@ -21,7 +21,6 @@ fn filled(count: usize, value: f32, device: &Device) -> Result<Tensor> {
 /// assert_eq!(layer.running_mean.to_vec()?, [1.0; 3]);
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone)]
 pub struct BatchNorm {
     /// Each channel's scale.
     pub weight: Tensor,
@@ -50,6 +49,22 @@ impl BatchNorm {
             training: Rc::new(Cell::new(true)),
             hooks: Hooks::default(),
         })
+    }
+}
+
+impl Clone for BatchNorm {
+    #[track_caller]
+    fn clone(&self) -> Self {
+        origin::begin("clone");
+        Self {
+            weight: self.weight.clone(),
+            bias: self.bias.clone(),
+            running_mean: self.running_mean.clone(),
+            running_var: self.running_var.clone(),
+            batches: self.batches.clone(),
+            training: self.training.clone(),
+            hooks: self.hooks.clone(),
+        }
     }
 }
 
@@ -100,7 +115,6 @@ impl Module for BatchNorm {
 /// assert!(y.mean()?.item()?.abs() < 1e-6);
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone)]
 pub struct LayerNorm {
     /// Each feature's scale.
     pub weight: Tensor,
@@ -116,6 +130,14 @@ impl LayerNorm {
         origin::begin("LayerNorm::new");
         let weight = parameter(filled(width, 1.0, device)?);
         Ok(Self { weight, bias: parameter(filled(width, 0.0, device)?), hooks: Hooks::default() })
+    }
+}
+
+impl Clone for LayerNorm {
+    #[track_caller]
+    fn clone(&self) -> Self {
+        origin::begin("clone");
+        Self { weight: self.weight.clone(), bias: self.bias.clone(), hooks: self.hooks.clone() }
     }
 }
 

@@ -78,7 +78,8 @@ impl DataParallel {
     pub fn gather(&self, parts: &[Tensor]) -> Result<Tensor> {
         origin::begin("gather");
         let moved = parts.iter().map(|part| part.to_device(&self.devices[0]));
-        Tensor::cat(&moved.collect::<Result<Vec<_>>>()?, 0)
+        let moved = moved.collect::<Result<Vec<_>>>()?;
+        Tensor::joined("gather", &Vec::from_iter(&moved), 0)
     }
 }
 

@@ -22,7 +22,6 @@ use std::rc::Rc;
 /// assert_eq!(state.shape(), [2, 16]);
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone)]
 pub struct RnnCell {
     weight_ih: Tensor,
     weight_hh: Tensor,
@@ -50,6 +49,19 @@ impl RnnCell {
         let sum = from_state.add(&x.linear(&self.weight_ih, Some(&self.bias_ih))?)?;
         drop(from_state);
         sum.tanh()
+    }
+}
+
+impl Clone for RnnCell {
+    #[track_caller]
+    fn clone(&self) -> Self {
+        origin::begin("clone");
+        Self {
+            weight_ih: self.weight_ih.clone(),
+            weight_hh: self.weight_hh.clone(),
+            bias_ih: self.bias_ih.clone(),
+            bias_hh: self.bias_hh.clone(),
+        }
     }
 }
 

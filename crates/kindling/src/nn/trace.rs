@@ -12,7 +12,6 @@ use std::rc::Rc;
 ///
 /// As with `torch.jit.trace`, the branches taken, the train or eval mode and any sizes that the
 /// model worked out are fixed, and hooks no longer run.
-#[derive(Clone)]
 pub struct Traced {
     steps: Rc<[Step]>,
     /// Each tensor that no op made, with its name and whether it is a parameter.
@@ -154,6 +153,14 @@ impl Traced {
             Value::Constant(index) => &self.constants[index].1,
             Value::Step(index) => results[index].as_ref().expect("it is kept until its last use"),
         }
+    }
+}
+
+impl Clone for Traced {
+    #[track_caller]
+    fn clone(&self) -> Self {
+        origin::begin("clone");
+        Self { steps: self.steps.clone(), constants: self.constants.clone(), output: self.output }
     }
 }
 

@@ -60,10 +60,14 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn cat<'a>(parts: impl IntoIterator<Item = &'a Self>, dim: usize) -> Result<Self> {
-        let parts: Vec<_> = parts.into_iter().collect();
-        origin::begin("cat");
+        Self::joined("cat", &Vec::from_iter(parts), dim)
+    }
+
+    #[track_caller]
+    pub(crate) fn joined(name: &'static str, parts: &[&Self], dim: usize) -> Result<Self> {
+        origin::begin(name);
         require!(!parts.is_empty(), "there are no tensors to join");
-        apply("cat", Cat { dim }, &parts)
+        apply(name, Cat { dim }, parts)
     }
 
     /// A view that repeats the elements. Users never get one, since it could not be written to.
