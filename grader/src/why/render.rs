@@ -304,7 +304,8 @@ impl Page<'_> {
             lines.extend(self.branch("", index == last, &text, code));
         }
 
-        let notable = in_graph.iter().filter(|part| part.bytes >= bytes / 100).count().min(self.parts);
+        let notable =
+            in_graph.iter().filter(|part| part.bytes >= bytes / 100).count().min(self.parts);
         let shown = if in_graph.len() == notable + 1 { in_graph.len() } else { notable };
         let mut quoted = vec![(&origin.file, origin.line)];
         for (index, part) in in_graph.iter().take(shown).enumerate() {

@@ -1,7 +1,7 @@
 //! Matrix products.
 
 use super::vector::{sum_of, vectorized};
-use super::{read, threads, write};
+use super::{pointer, read, threads, write};
 use crate::backend::{Span, View};
 
 /// A product of fewer multiplications than this stays on one thread.
@@ -76,11 +76,20 @@ pub unsafe fn batched(out: Span<'_>, a: View<'_>, b: View<'_>, add: bool) {
         });
     }
     let (a, b) = (matrix(a_data, &a, 0), matrix(b_data, &b, 0));
-    let shared = m * n * k >= WORTH_SHARING && m > 1 && n > 1;
-    let rows = if shared { m.div_ceil(threads::count()).next_multiple_of(16) } else { m };
-    threads::for_each(out.chunks_mut(rows * n).enumerate(), |(task, out)| {
-        let a = a.some_rows(task * rows, out.len() / n);
-        if shared { general(out, a, b, add) } else { multiply(out, a, b, add) }
+    if m * n * k < WORTH_SHARING || m == 1 || n == 1 {
+        return multiply(out, a, b, add);
+    }
+    // Each thread packs the whole of the factor that is not cut, so cut the larger one.
+    let (length, first) = (m.max(n), out.as_mut_ptr().expose_provenance());
+    let share = length.div_ceil(threads::count()).next_multiple_of(16);
+    threads::for_each((0..length).step_by(share), |start| {
+        let count = share.min(length - start);
+        let (a, b, offset) = match m >= n {
+            true => (a.some_rows(start, count), b, start * n),
+            false => (a, b.transposed().some_rows(start, count).transposed(), start),
+        };
+        // SAFETY: each task writes its own rows, or its own columns, of `out`.
+        unsafe { general(pointer::<f32>(first).add(offset), n, a, b, add) }
     });
 }
 
@@ -91,20 +100,24 @@ pub fn multiply(out: &mut [f32], a: Matrix<'_>, b: Matrix<'_>, add: bool) {
     } else if a.rows == 1 {
         times_vector(out, b.transposed(), a.transposed(), add);
     } else {
-        general(out, a, b, add);
+        assert!(out.len() == a.rows * b.columns);
+        // SAFETY: `out` has just that many elements.
+        unsafe { general(out.as_mut_ptr(), b.columns, a, b, add) }
     }
 }
 
-fn general(out: &mut [f32], a: Matrix<'_>, b: Matrix<'_>, add: bool) {
-    assert!(a.is_whole() && b.is_whole() && a.columns == b.rows && out.len() == a.rows * b.columns);
-    // SAFETY: the line above has checked that each matrix lies inside its slice.
+/// # Safety
+/// `out` has `a.rows` rows of `b.columns` elements, `pitch` apart, which nothing else uses meanwhile.
+unsafe fn general(out: *mut f32, pitch: usize, a: Matrix<'_>, b: Matrix<'_>, add: bool) {
+    assert!(a.is_whole() && b.is_whole() && a.columns == b.rows);
+    // SAFETY: the line above has checked the factors, and the caller vouches for `out`.
     #[rustfmt::skip]
     unsafe {
         matrixmultiply::sgemm(
             a.rows, a.columns, b.columns, 1.0,
             a.data.as_ptr(), a.row_stride as isize, a.column_stride as isize,
             b.data.as_ptr(), b.row_stride as isize, b.column_stride as isize,
-            f32::from(add), out.as_mut_ptr(), b.columns as isize, 1,
+            f32::from(add), out, pitch as isize, 1,
         );
     };
 }

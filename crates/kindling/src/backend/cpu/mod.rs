@@ -61,6 +61,7 @@ impl Driver for Cpu {
                     if raw.is_null() {
                         return Ok(None);
                     }
+                    ask_for_huge_pages(raw, layout.size());
                     let padding = CACHE_LINE - raw.addr() % CACHE_LINE;
                     raw.add(padding - 1).write(padding as u8);
                     raw.add(padding)
@@ -101,6 +102,19 @@ impl Driver for Cpu {
         Ok(())
     }
 }
+
+/// Touching a fresh segment 4 KiB at a time would take longer than most arithmetic on it.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages(start: *mut u8, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = start.align_offset(HUGE_PAGE);
+    let length = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    // SAFETY: this is only advice, and changes no contents. If it is not taken, nothing is lost.
+    unsafe { libc::madvise(start.wrapping_add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ask_for_huge_pages(_start: *mut u8, _bytes: usize) {}
 
 fn pointer<T>(address: usize) -> *mut T {
     ptr::with_exposed_provenance_mut(address)
