@@ -10,7 +10,7 @@ use record::{Curve, Training};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 
-const SNAPSHOT_HEADER: &str = "---\nsource: grader/tests/snapshots.rs\n---\n";
+const SNAPSHOT_HEADER: &str = "---\nsource: grader/tests/cli/course.rs\n---\n";
 
 #[derive(Clone, Debug)]
 pub struct Reference {

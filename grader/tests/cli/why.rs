@@ -1,0 +1,115 @@
+//! `why`, on the course and on code that it has never seen.
+
+use crate::workbook::Workbook;
+
+#[test]
+fn it_points_at_the_code_that_matters_fits_a_screen_and_adds_up() {
+    let pointers = [
+        "worn_total = worn_total.add(&worn_error)?;",
+        "self.output = Some(output.clone());",
+        "LambdaLr::new(optimizer",
+        "model.forward(&data.readings)",
+        "Vec → Entry → Tensor",
+        "maps.push(",
+        "retain_graph kept",
+        "self.cell.step(",
+        "self.typical =",
+        "Replay → VecDeque → Transition",
+        "model.forward(images)",
+        "x.add(&self.0.forward(x)",
+        "let x = x.tanh()?;",
+        "batch_loss.add(&loss)",
+        "gradients: 16 × 144 KiB",
+        "sources.insert(",
+        "a view of 1 KiB keeps the whole buffer",
+        "Hooks → Rc → a closure",
+        "StateDict::load(",
+        "register_forward_hook",
+        "wholly free, and cached",
+        "pinned by 12 MiB",
+        "the tensor from gather",
+        "let archive = archive.sub(",
+    ];
+    let workbook = Workbook::with(&[]);
+    for (number, pointer) in (1..).zip(pointers) {
+        let screen = workbook.run(&format!("why {number}")).expect(0, &[pointer]).stdout;
+        assert!(
+            screen.lines().count() <= 22 && screen.lines().all(|line| line.chars().count() <= 80),
+            "{screen}"
+        );
+
+        let found = workbook.run(&format!("why {number} --json")).json()["explanation"].take();
+        let sum = |list: &serde_json::Value, key: &str| {
+            list.as_array().unwrap().iter().map(|item| item[key].as_u64().unwrap()).sum::<u64>()
+        };
+        let counter = |name: &str| found["counters"][name].as_u64().unwrap();
+        assert_eq!(
+            sum(&found["holders"], "bytes") + counter("workspace"),
+            counter("requested"),
+            "exercise {number}"
+        );
+        assert_eq!(sum(&found["segments"], "size"), counter("reserved"), "exercise {number}");
+    }
+}
+
+#[test]
+fn it_explains_leaks_that_it_has_never_seen() {
+    let workbook = Workbook::with(&[1, 16]);
+    let leaks: [(&str, u32, &[&str]); 6] = [
+        (
+            "meter",
+            1,
+            &[
+                "30 tensors from sum at src/main.rs:40",
+                "Meter → HashMap → VecDeque → Tensor",
+                "exp at src/main.rs:40 saved its output: 30 × 64 KiB",
+            ],
+        ),
+        (
+            "closure",
+            1,
+            &["30 tensors from normal at src/main.rs:35", "Vec → Box → a closure → Tensor"],
+        ),
+        (
+            "gradients",
+            1,
+            &[
+                "30 tensors from grad at src/main.rs:42",
+                "data from backward at src/main.rs:37: 30 × 16 KiB",
+            ],
+        ),
+        (
+            "ring",
+            1,
+            &["30 tensors from tanh at src/main.rs:44", "never dropped", "a cycle of `Rc`s"],
+        ),
+        (
+            "step hook",
+            1,
+            &[
+                "After `train` has returned",
+                "A cycle: the step hook from src/main.rs:49 holds its own owner",
+            ],
+        ),
+        ("heap", 16, &["48.8 KiB in 1 block, at src/main.rs:51", "JOURNAL.with_borrow_mut"]),
+    ];
+    for (leak, exercise, words) in leaks {
+        workbook.write(
+            "new/main.rs",
+            include_str!("leaks.rs.in").replace("&str = \"\"", &format!("&str = {leak:?}")),
+        );
+        workbook.run(&format!("why {exercise} --source new")).expect(0, words);
+    }
+}
+
+#[test]
+fn it_has_an_answer_for_a_fixed_and_for_a_broken_program() {
+    let workbook = Workbook::with(&[1]);
+    workbook
+        .run("why 1 --source solutions/01_lost_detach")
+        .expect(0, &["Nothing is wrong", "At the peak"]);
+    workbook.write("broken/main.rs", "fn main( {}");
+    workbook
+        .run("why 1 --source broken")
+        .expect(1, &["unclosed delimiter", "no memory to explain"]);
+}

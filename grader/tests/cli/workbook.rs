@@ -1,0 +1,168 @@
+//! A workbook in a temporary folder.
+
+use serde_json::Value;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Once;
+
+pub const GRADER: &str = env!("CARGO_BIN_EXE_grader");
+pub const MAIN: &str = "exercises/01_lost_detach/src/main.rs";
+pub const SOLUTION: &str = "solutions/01_lost_detach/src/main.rs";
+
+pub struct Workbook {
+    pub root: PathBuf,
+    pub scratch: tempfile::TempDir,
+}
+
+pub struct Output {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.stdin(Stdio::null()).output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { code: output.status.code().unwrap_or(-1), stdout, stderr }
+    }
+
+    /// Checks the exit status, and that these words were printed, however the lines were broken.
+    #[track_caller]
+    pub fn expect(self, code: i32, words: &[&str]) -> Self {
+        let printed = format!("{}\n{}", self.stdout, self.stderr);
+        assert_eq!(self.code, code, "{printed}");
+        let flat = printed.split_whitespace().collect::<Vec<_>>().join(" ").replace('\\', "/");
+        words.iter().for_each(|word| assert!(flat.contains(word), "no {word:?} in:\n{printed}"));
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}:\n{}\n{}", self.stdout, self.stderr))
+    }
+}
+
+fn real_target() -> &'static Path {
+    Path::new(GRADER).ancestors().nth(2).unwrap()
+}
+
+impl Workbook {
+    /// With only the exercises of these numbers; with none, all of them.
+    pub fn with(numbers: &[u32]) -> Self {
+        static ENGINE: Once = Once::new();
+        ENGINE.call_once(|| {
+            let mut command = Command::new(GRADER);
+            command
+                .args(["check", "1", "--solutions", "--device", "cpu"])
+                .env("CARGO_TARGET_DIR", real_target());
+            Output::of(command.current_dir(env!("CARGO_MANIFEST_DIR"))).expect(0, &[]);
+        });
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap().join(if cfg!(unix) {
+            "Zoë's \"work\" book"
+        } else {
+            "Zoë's work book"
+        });
+        Output::of(Command::new(GRADER).arg("init").arg(&root)).expect(0, &[]);
+        for folder in ["exercises", "solutions"]
+            .iter()
+            .flat_map(|parent| fs::read_dir(root.join(parent)).unwrap())
+        {
+            let path = folder.unwrap().path();
+            let number = path
+                .file_name()
+                .unwrap()
+                .to_str()
+                .unwrap()
+                .split('_')
+                .next()
+                .unwrap()
+                .parse()
+                .unwrap();
+            if !numbers.is_empty() && !numbers.contains(&number) {
+                fs::remove_dir_all(path).unwrap();
+            }
+        }
+        // Each copy has its own builds and runs, and all share the one built engine.
+        #[cfg(unix)]
+        {
+            fs::create_dir_all(root.join("target/leaklings")).unwrap();
+            std::os::unix::fs::symlink(
+                real_target().join("leaklings/engines"),
+                root.join("target/leaklings/engines"),
+            )
+            .unwrap();
+        }
+        Self { root, scratch }
+    }
+
+    pub fn target(&self) -> PathBuf {
+        if cfg!(unix) { self.root.join("target") } else { real_target().to_owned() }
+    }
+
+    /// On the CPU, unless the arguments name a device.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(GRADER);
+        command.args(arguments).current_dir(&self.root).env("CARGO_TARGET_DIR", self.target());
+        command.args(if arguments.contains(&"--device") { &[][..] } else { &["--device", "cpu"] });
+        command.env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
+        command
+    }
+
+    /// The arguments are separated by spaces.
+    pub fn run(&self, arguments: &str) -> Output {
+        Output::of(&mut self.command(&arguments.split_whitespace().collect::<Vec<_>>()))
+    }
+
+    /// The first exercise's JSON entry, with this as its `main.rs`.
+    pub fn check(&self, source: &str, flags: &str) -> Value {
+        self.write(MAIN, source);
+        self.run(&format!("check 1 --json {flags}")).json()["exercises"][0].take()
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.root.join(path)).unwrap()
+    }
+
+    pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) {
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
+    }
+
+    #[track_caller]
+    pub fn edit(&self, path: &str, from: &str, to: &str) {
+        let text = self.read(path);
+        assert!(text.contains(from), "no {from:?} in {path}");
+        self.write(path, text.replace(from, to));
+    }
+
+    pub fn rename(&self, from: &str, to: &str) {
+        fs::rename(self.root.join(from), self.root.join(to)).unwrap();
+    }
+
+    /// The first exercise's solution, with this code at the end of `train`.
+    pub fn solution_with(&self, code: &str) -> String {
+        self.read(SOLUTION).replace("    lab.report(", &format!("    {code}\n    lab.report("))
+    }
+}
+
+/// Waits for something to come true. The limit is only there to end a test that has failed.
+#[track_caller]
+pub fn eventually(what: impl Fn() -> String, mut holds: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !holds() {
+        assert!(start.elapsed().as_secs() < 120, "{}", what());
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+}
+
+/// Every file below a folder.
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+}
