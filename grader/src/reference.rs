@@ -3,7 +3,6 @@
 //! The snapshots are in insta's format, but are read here, so no `INSTA_*` variable can matter.
 
 use crate::files::{self, FORMAT, shown};
-use crate::manifest::Judged;
 use crate::workbook::Exercise;
 use anyhow::{Context, Result, anyhow, bail};
 use record::{Curve, Training};
@@ -25,8 +24,8 @@ pub struct Reference {
 struct Results {
     format: u32,
     training: Training,
-    /// Only for an exercise about the host heap. It varies a little, so it is in no snapshot.
-    host_heap_kib: Option<HeapCurves>,
+    /// It varies a little between machines, so it is in no snapshot.
+    host_heap_kib: HeapCurves,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,24 +51,18 @@ impl Reference {
         if fixed.samples.len().saturating_sub(1) != training.steps {
             bail!("{} and fixed.snap differ in their number of steps", shown(&results_path));
         }
-        if let Some(heap) = host_heap_kib {
-            for (curve, kib) in [(&mut buggy, heap.buggy), (&mut fixed, heap.fixed)] {
-                let samples = curve.samples.iter_mut().chain(&mut curve.end);
-                samples.zip(kib).for_each(|(sample, kib)| sample.host_heap = u64::from(kib) << 10);
-            }
-        } else if exercise.manifest.judge.contains(&Judged::HostHeap) {
-            bail!("{} has no host heap, which exercise.toml asks to judge", shown(&results_path));
+        for (curve, kib) in [(&mut buggy, host_heap_kib.buggy), (&mut fixed, host_heap_kib.fixed)] {
+            let samples = curve.samples.iter_mut().chain(&mut curve.end);
+            samples.zip(kib).for_each(|(sample, kib)| sample.host_heap = u64::from(kib) << 10);
         }
         Ok(Self { buggy, fixed, training })
     }
 
     /// The name and the text of each file.
-    pub fn to_files(&self, exercise: &Exercise) -> Result<[(&'static str, String); 3]> {
+    pub fn to_files(&self) -> Result<[(&'static str, String); 3]> {
         let kib =
             |curve: &Curve| curve.all().map(|sample| (sample.host_heap >> 10) as u32).collect();
-        let judged = exercise.manifest.judge.contains(&Judged::HostHeap);
-        let host_heap_kib =
-            judged.then(|| HeapCurves { buggy: kib(&self.buggy), fixed: kib(&self.fixed) });
+        let host_heap_kib = HeapCurves { buggy: kib(&self.buggy), fixed: kib(&self.fixed) };
         let results = Results { format: FORMAT, training: rounded(&self.training), host_heap_kib };
         Ok([
             ("buggy.snap", format!("{SNAPSHOT_HEADER}{}", self.buggy.to_table())),

@@ -44,7 +44,7 @@ def train() -> None:
     with torch.no_grad():
         regions = torch.cat([marks.view(512, -1, 12).mean(1) / background - 1 for background, marks in genome])
         features = model[:2](regions)
-        print("mean similarity:", (features @ features.T).mean().item())
+        print("total similarity:", (features @ features.T).sum().item())
 
 
 train()

@@ -37,6 +37,8 @@ pub struct MemoryStats {
     pub peak_reserved: usize,
     /// The part of `requested` that is the matrix library's workspace.
     pub workspace: usize,
+    /// All that was ever requested, whether or not it has been freed since.
+    pub total_requested: usize,
 }
 
 /// Where a block is. Addresses sort by the age of the segment, then by offset.
@@ -149,6 +151,7 @@ impl Allocator {
         let origin = Some(origin::current());
         self.blocks.insert(address, Block { address, size, requested, origin });
         self.stats.requested += requested;
+        self.stats.total_requested = self.stats.total_requested.saturating_add(requested);
         self.stats.allocated += size;
         self.stats.peak_requested = self.stats.peak_requested.max(self.stats.requested);
         self.stats.peak_allocated = self.stats.peak_allocated.max(self.stats.allocated);
@@ -250,10 +253,12 @@ impl Allocator {
             "the machine's capacity used up".to_owned()
         };
         let message = format!(
-            "out of memory: {} requested, with {} allocated, {} reserved and {capacity}",
+            "out of memory: {} requested, with {} allocated, {} reserved and {capacity}; \
+             no free block fits, and a new segment would take {}",
             mib(requested),
             mib(self.stats.allocated),
             mib(self.stats.reserved),
+            mib(segment),
         );
         Error::new(ErrorKind::OutOfMemory, message)
     }

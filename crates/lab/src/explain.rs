@@ -16,7 +16,7 @@ pub struct Investigator {
     /// Where each watched handle was made.
     watched: RefCell<HashMap<u64, inspect::Origin>>,
     devices: Vec<Device>,
-    steps: Cell<usize>,
+    steps: Cell<Option<usize>>,
     scenes: RefCell<Vec<Scene>>,
     history: RefCell<Vec<Action>>,
     heap: RefCell<Vec<(u64, String)>>,
@@ -30,7 +30,7 @@ impl Investigator {
             last_step,
             watched: RefCell::default(),
             devices: devices.to_vec(),
-            steps: Cell::new(0),
+            steps: Cell::new(None),
             scenes: RefCell::default(),
             history: RefCell::default(),
             heap: RefCell::default(),
@@ -48,7 +48,7 @@ impl Investigator {
     }
 
     pub fn after_step(&self, step: usize) {
-        self.steps.set(step);
+        self.steps.set(Some(step));
         match self.moment {
             Moment::LastStep | Moment::Heap { .. } if step == self.last_step => {
                 self.heap.replace(heap::take_noted());

@@ -66,6 +66,7 @@ pub struct Lab {
     earlier_work: u64,
     /// How many samples are due so far: one before the first step, and one after each.
     samples: Cell<usize>,
+    bytes_in_steps: Cell<u64>,
     results: RefCell<BTreeMap<String, f64>>,
 }
 
@@ -112,6 +113,10 @@ impl Lab {
         if let Some(investigator) = &self.investigator {
             investigator.after_step(step);
         }
+    }
+
+    fn total_requested(&self) -> u64 {
+        self.devices.iter().map(|device| device.memory_stats().total_requested as u64).sum()
     }
 
     fn measure(&self) -> Sample {

@@ -74,6 +74,7 @@ pub fn start() -> Result<Lab, ExitCode> {
         devices,
         sink,
         samples: 0.into(),
+        bytes_in_steps: 0.into(),
         results: RefCell::default(),
     })
 }
@@ -133,6 +134,7 @@ fn training(lab: &Lab) -> Training {
     let here: u64 = lab.devices.iter().map(|device| inspect::multiplications(Some(device))).sum();
     Training {
         steps: lab.samples.get().saturating_sub(1),
+        bytes_in_steps: lab.bytes_in_steps.get(),
         share_elsewhere: all.saturating_sub(here) as f64 / all.max(1) as f64,
         results: lab.results.borrow().iter().map(|(name, x)| (name.clone(), finite(x))).collect(),
         optimizers: optimizers.collect(),

@@ -102,10 +102,13 @@ impl Chart {
     pub fn legend(&self) -> String {
         let mut legend = format!("█ {} between steps", self.counter);
         if self.panels.iter().any(|panel| !panel.peaks.is_empty()) {
-            legend += "   ░ peak during a step";
+            legend += "   ░ peak";
         }
         if let Some(budget) = self.budget {
             legend += &format!("   ╌ budget, {}", crate::format_bytes(budget));
+        }
+        if range(&self.panels, self.budget).0 > 0 {
+            legend += "   (axis cut)";
         }
         legend
     }

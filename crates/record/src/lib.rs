@@ -94,6 +94,8 @@ pub enum Event {
 #[serde(deny_unknown_fields)]
 pub struct Training {
     pub steps: usize,
+    /// All that the steps requested on the exercise's devices, freed or not: a measure of their work.
+    pub bytes_in_steps: u64,
     /// The share of the multiplications that ran on the host, or on a device of the program's own.
     pub share_elsewhere: f64,
     pub results: BTreeMap<String, f64>,

@@ -14,8 +14,8 @@ pub struct Origin {
 /// Every handle and every block at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Scene {
-    /// How many steps were complete.
-    pub steps: usize,
+    /// How many steps were complete; `None` before the first had begun.
+    pub steps: Option<usize>,
     pub roots: Vec<Root>,
     pub devices: Vec<DeviceScene>,
     /// The request that was being met, or had just failed.

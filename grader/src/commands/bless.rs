@@ -13,7 +13,7 @@ use crate::ui::{self, Line, Tone};
 use crate::workbook::{Exercise, Workbook};
 use crate::{backup, book, parallel};
 use anyhow::Result;
-use record::{DEFAULT_SEED, NOT_FINITE};
+use record::{Curve, DEFAULT_SEED, NOT_FINITE};
 
 /// The default seed twice, to see that a run repeats; then others, to see that its curve stays.
 const SEEDS: [u64; 4] = [DEFAULT_SEED, DEFAULT_SEED, 1, 2];
@@ -176,15 +176,18 @@ pub fn sound_starter(run: &Run, reference: &Reference, manifest: &Manifest) -> R
 }
 
 /// Whether stored results still describe these runs. They differ by rounding between machines.
-pub fn results_hold(stored: &Reference, fresh: &Reference, manifest: &Manifest) -> bool {
+pub fn results_hold(stored: &Reference, fresh: &Reference) -> bool {
     let (old, new) = (&stored.training, &fresh.training);
-    let [old_rise, new_rise] =
-        [stored, fresh].map(|r| Thirds::of(Counter::HostHeap, &r.buggy, 0).rise());
+    let heap_agrees = |old: &Curve, new: &Curve| {
+        let [old, new] = [old, new].map(|curve| Thirds::of(Counter::HostHeap, curve, 0).per_step());
+        (old - new).abs() <= new / 4.0 + 1024.0
+    };
     training::missing_work(new, old).is_empty()
         && training::differences(new, old).is_empty()
         && old.results.keys().eq(new.results.keys())
-        && (!manifest.judge.contains(&Judged::HostHeap)
-            || (old_rise - new_rise).abs() <= new_rise / 4.0)
+        && old.bytes_in_steps == new.bytes_in_steps
+        && heap_agrees(&stored.buggy, &fresh.buggy)
+        && heap_agrees(&stored.fixed, &fresh.fixed)
 }
 
 fn store(
@@ -194,8 +197,8 @@ fn store(
     reference: Reference,
 ) -> Result<Vec<Line>> {
     let folder = exercise.reference_folder();
-    let keep_results = Reference::load(exercise)
-        .is_ok_and(|stored| results_hold(&stored, &reference, &exercise.manifest));
+    let keep_results =
+        Reference::load(exercise).is_ok_and(|stored| results_hold(&stored, &reference));
     let mut changes = Vec::new();
     let old_starter = Source::read(&folder.join("starter"))?;
     if old_starter != *starter {
@@ -209,7 +212,7 @@ fn store(
                 .line(format!("  starter/ is now a copy of src/{}", kept.unwrap_or_default())),
         );
     }
-    for (name, text) in reference.to_files(exercise)? {
+    for (name, text) in reference.to_files()? {
         let old = files::read_text(&folder.join(name)).ok();
         if old.as_ref() == Some(&text) || (name == "results.toml" && keep_results) {
             continue;

@@ -24,7 +24,7 @@ pub fn next(workbook: &Workbook, exercise: &Exercise, width: usize) -> Result<Ve
         lines.push(ui::blank());
     }
     lines.push(Tone::Code.line(match &exercise.solution {
-        _ if shown < hints.len() => "Ask again for the next hint.".to_owned(),
+        _ if shown < hints.len() => "Ask again (h in watch mode) for the next hint.".to_owned(),
         Some(_) => format!("For the fix: {}", ui::command(&format!("solution {}", exercise.slug))),
         None => "That was the last hint.".to_owned(),
     }));

@@ -102,7 +102,7 @@ fn programs(runner: &Runner, Subject { exercise, reference, .. }: &Subject) -> R
     let current = [
         ("buggy.snap", fresh.buggy.to_table() == reference.buggy.to_table()),
         ("fixed.snap", fresh.fixed.to_table() == reference.fixed.to_table()),
-        ("results.toml", bless::results_hold(reference, &fresh, manifest)),
+        ("results.toml", bless::results_hold(reference, &fresh)),
     ];
     let stale = current.into_iter().filter(|(_, current)| !current);
     problems.extend(stale.map(|(name, _)| {

@@ -9,6 +9,8 @@ use record::Curve;
 const GROWTH_ALLOWANCE: f64 = 1.5;
 /// The host heap is noisy, so it may rise by this share of the bug's rise besides.
 const HEAP_ALLOWANCE: f64 = 0.1;
+/// Bytes a step that any program may put on the host heap, for its logs and lists.
+const HEAP_BOOKKEEPING: f64 = 65_536.0;
 
 /// The lowest sample in each third of a curve. The lowest, so that a passing bump is no growth.
 pub struct Thirds {
@@ -62,7 +64,10 @@ pub fn exact_counters(devices: usize) -> impl Iterator<Item = (Counter, usize)> 
 
 pub fn growth(curve: &Curve, reference: &Reference, manifest: &Manifest) -> Vec<Finding> {
     let devices = manifest.devices.0.len();
-    let heap = manifest.judge.contains(&Judged::HostHeap).then_some((Counter::HostHeap, 0));
+    let about_heap = manifest.judge.contains(&Judged::HostHeap);
+    let rise_on_device = |device| Thirds::of(Counter::Requested, &reference.buggy, device).rise();
+    let leak: f64 = (0..devices).map(rise_on_device).sum();
+    let heap = (about_heap || leak > 0.0).then_some((Counter::HostHeap, 0));
     // A cache may fill up as it likes, as long as it stays within its budget.
     let over_budget = |&device: &usize| {
         budget(Counter::Reserved, device, reference, manifest)
@@ -78,7 +83,12 @@ pub fn growth(curve: &Curve, reference: &Reference, manifest: &Manifest) -> Vec<
         let [own, fixed, buggy] =
             [curve, &reference.fixed, &reference.buggy].map(|c| Thirds::of(counter, c, device));
         let allowed = match counter {
-            Counter::HostHeap => fixed.rise() + HEAP_ALLOWANCE * buggy.rise(),
+            Counter::HostHeap if about_heap => fixed.rise() + HEAP_ALLOWANCE * buggy.rise(),
+            // Results may go to the host. The leak itself may not.
+            Counter::HostHeap => {
+                GROWTH_ALLOWANCE * fixed.rise()
+                    + (leak / 2.0).max(HEAP_BOOKKEEPING * own.steps as f64)
+            }
             _ => GROWTH_ALLOWANCE * fixed.rise(),
         };
         if !own.rises_twice() || own.rise() <= allowed {
@@ -93,9 +103,13 @@ pub fn growth(curve: &Curve, reference: &Reference, manifest: &Manifest) -> Vec<
         } else {
             "it should stay flat".to_owned()
         };
+        let pauses = counter.levels(curve, device)[1..].windows(2).any(|pair| pair[1] <= pair[0]);
+        let average = if pauses { " on average" } else { "" };
         let (subject, rate) = (subject(counter, device, devices), counter.format(figure));
-        let message =
-            format!("{subject} grows {rate} a step{}; {bound}.", rounding.unwrap_or_default());
+        let message = format!(
+            "{subject} grows {rate} a step{average}{}; {bound}.",
+            rounding.unwrap_or_default()
+        );
         Some(Finding {
             verdict: Verdict::Grows,
             message,

@@ -12,6 +12,9 @@ const RESULT: [f64; 2] = [0.001, 0.01];
 /// How much more of the arithmetic may run off the exercise's devices than in the solution.
 const ELSEWHERE: f64 = 0.02;
 
+/// The steps must request at least this share of what the solution's do. Honest fixes stay near one.
+const IN_STEPS: f64 = 0.2;
+
 fn wrong(message: String) -> Finding {
     Finding::plain(Verdict::WrongResults, message)
 }
@@ -58,18 +61,26 @@ pub fn differences(own: &Training, expected: &Training) -> Vec<Finding> {
             (expected.share_elsewhere + ELSEWHERE) * 100.0
         )));
     }
+    if (own.bytes_in_steps as f64) < IN_STEPS * expected.bytes_in_steps as f64 {
+        findings.push(wrong(
+            "The work has moved out of the `lab.steps` loop, where memory is sampled.".to_owned(),
+        ));
+    }
     let tolerance =
         RESULT[usize::from(expected.optimizers.iter().any(|optimizer| optimizer.updates > 20))];
     for (name, &due) in &expected.results {
         let problem = match own.results.get(name) {
             Some(value) if (value - due).abs() <= tolerance * due.abs() + 1e-6 => continue,
             Some(&NOT_FINITE) => "is not a number".to_owned(),
-            Some(&value) => format!("is {}", value as f32),
+            Some(&value) => format!(
+                "is {}, which is off by {:.1}%",
+                value as f32,
+                100.0 * distance(&[value], &[due])
+            ),
             None => "is not reported".to_owned(),
         };
         findings.push(wrong(format!(
-            "The result `{name}` {problem}; it must be {} within {}%.",
-            due as f32,
+            "The result `{name}` {problem}; it must be the solution's within {}%.",
             tolerance * 100.0
         )));
     }
@@ -90,14 +101,19 @@ fn unmatched_optimizer(own: &[Fingerprint], expected: &[Fingerprint]) -> Option<
         {
             let which =
                 if expected.len() > 1 { format!(" of optimizer {number}") } else { String::new() };
+            let ratio = own.first_gradient_norm / due.first_gradient_norm;
+            let scale = (1.5..100.0)
+                .contains(&ratio)
+                .then(|| format!(" The first gradient is {ratio:.1} times as large as before."));
             let gap = if gap < 100.0 {
                 format!("{:.1}%", gap * 100.0)
             } else {
                 "far too much".to_owned()
             };
             return Some(wrong(format!(
-                "The training has changed: {what}{which} is off by {gap}; the limit is {}%.",
-                limit * 100.0
+                "The training has changed: {what}{which} is off by {gap}; the limit is {}%.{}",
+                limit * 100.0,
+                scale.unwrap_or_default()
             )));
         }
         unused.remove(nearest);

@@ -38,7 +38,9 @@ pub fn findings(graded: &Graded, width: usize) -> Vec<Line> {
 /// What the peak may be, which the student is told whether or not it is passed.
 pub fn budget(graded: &Graded) -> String {
     let manifest = &graded.exercise.manifest;
-    let counter = if manifest.judge.contains(&Judged::Reserved) {
+    // What runs into a device's capacity is the reserved memory.
+    let by_capacity = graded.reference.buggy.out_of_memory && manifest.budget.is_none();
+    let counter = if by_capacity || manifest.judge.contains(&Judged::Reserved) {
         Counter::Reserved
     } else {
         Counter::Allocated

@@ -79,13 +79,14 @@ impl Page<'_> {
             .as_ref()
             .map(|request| format!(", in {}", place(&request.origin)))
             .unwrap_or_default();
-        let during = match scene.steps + 1 {
-            step if step < graded.run.curve.samples.len() => format!("during step {step}"),
+        let during = match scene.steps.map(|steps| steps + 1) {
+            None => "before the first step".to_owned(),
+            Some(step) if step < graded.run.curve.samples.len() => format!("during step {step}"),
             _ => "after the last step".to_owned(),
         };
         let on =
             if scene.devices.len() > 1 { format!(" on device {device}") } else { String::new() };
-        let last = scene.steps;
+        let last = scene.steps.unwrap_or(0);
         let heading = match moment {
             Moment::LastStep => format!("After step {last}{on}, what has been growing:"),
             Moment::End => format!("After `train` has returned{on}:"),
@@ -117,12 +118,6 @@ impl Page<'_> {
                 &format!("more was wanted by {}", place(&request.origin)),
             ));
             lines.extend(quote(self.source, &request.origin.file, request.origin.line, ""));
-            let capacity = graded.exercise.manifest.devices.0[*device];
-            let reserved = format_bytes(counters.reserved);
-            let text = format!(
-                "It fits no free block of its pool, and with {reserved} of {capacity} reserved there is no room for a new segment."
-            );
-            lines.extend(Tone::Plain.wrapped(&" ".repeat(MARGIN), &text, self.width));
         }
         lines
     }
@@ -214,9 +209,14 @@ impl Page<'_> {
             lines.extend(self.holder(holder));
             cycles.extend(holder.cycle.as_ref().filter(|cycle| !cycles.contains(cycle)));
         }
+        let with_bytes = |holder: &&Holder| holder.bytes > 0;
+        let others = holders.iter().filter(with_bytes).count()
+            - suspects.iter().copied().filter(with_bytes).count();
         let rest = holders.iter().map(|holder| holder.bytes).sum::<u64>()
             - suspects.iter().map(|holder| holder.bytes).sum::<u64>();
-        lines.extend((rest > 0).then(|| row(Tone::Faint, rest, "in other tensors")));
+        lines.extend((rest > 0).then(|| {
+            row(Tone::Faint, rest, &format!("in tensors from {}", count(others, "other line")))
+        }));
         lines.extend((counters.workspace > 0).then(|| {
             row(
                 Tone::Faint,
@@ -236,7 +236,9 @@ impl Page<'_> {
                 cycle.role, cycle.origin.file, cycle.origin.line
             );
             let text = match cycle.holds_its_owner {
-                true => format!("A cycle: {what} holds its own owner, so neither is ever dropped."),
+                true => format!(
+                    "A cycle: {what} holds the object that holds it, so neither is ever dropped."
+                ),
                 false => format!("They are inside {what}, whose owner is never dropped."),
             };
             lines.extend(Tone::Bad.wrapped("", &text, self.width));
@@ -289,7 +291,7 @@ impl Page<'_> {
             let state = match retained {
                 Some(true) => "with what retain_graph kept",
                 Some(false) if self.explanation.scene.request.is_some() => {
-                    "which backward has not visited"
+                    "which no backward has freed yet"
                 }
                 Some(false) => "which backward never visited",
                 None => "with nothing saved in it",

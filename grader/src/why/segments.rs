@@ -21,7 +21,13 @@ pub fn pin_text(segment: &Segment) -> String {
         None => "wholly free, and cached".to_owned(),
         Some((block, _)) if block.link == Link::Workspace => "pinned by the workspace".to_owned(),
         Some((block, origin)) => {
-            format!("pinned by {} from {}", format_bytes(block.size), place(origin))
+            let also = used(segment).any(|block| block.link == Link::Workspace);
+            format!(
+                "pinned by {} from {}{}",
+                format_bytes(block.size),
+                place(origin),
+                if also { ", and the workspace" } else { "" }
+            )
         }
     }
 }
@@ -72,7 +78,12 @@ pub fn lines(scene: &Scene, device: usize, source: &Source, most: usize) -> Vec<
             ),
         };
         lines.push(Tone::Plain.line(format!("{total:>9}  [{}] {sizes}", bar(first))));
-        lines.push(Tone::Plain.line(format!("{:11}└ {}", "", pin_text(first))));
+        lines.push(Tone::Plain.line(format!(
+            "{:11}└ {}{}",
+            "",
+            if group.len() > 1 { "each " } else { "" },
+            pin_text(first)
+        )));
         let pinned_by = pin(first)
             .filter(|block| block.link != Link::Workspace)
             .and_then(|block| block.origin.as_ref());

@@ -100,6 +100,14 @@ fn hiding_from_the_counters_does_not_pass() {
         "lab::run(|lab| { lab.device().set_workspace_size(0); train(lab) })",
     );
     workbook.run("check 15").expect(1, &["peak_too_high"]);
+
+    let workbook = Workbook::with(&[1]);
+    workbook.edit(
+        MAIN,
+        "for step in lab.steps(1..=STEPS)",
+        "for _ in lab.steps(1..=STEPS) {} for step in 1..=STEPS",
+    );
+    workbook.run("check 1").expect(1, &["moved out of the `lab.steps` loop"]);
 }
 
 #[test]

@@ -88,7 +88,7 @@ fn it_explains_leaks_that_it_has_never_seen() {
             1,
             &[
                 "After `train` has returned",
-                "A cycle: the step hook from src/main.rs:49 holds its own owner",
+                "A cycle: the step hook from src/main.rs:49 holds the object that holds it",
             ],
         ),
         ("heap", 16, &["48.8 KiB in 1 block, at src/main.rs:51", "JOURNAL.with_borrow_mut"]),

@@ -14,6 +14,7 @@ pub use mode::{GradMode, enable_grad, is_grad_enabled, no_grad};
 pub(crate) use node::{Kind, Node, Saver, live_nodes};
 
 use crate::array::Array;
+use crate::device::Device;
 use crate::error::{Result, require};
 use crate::origin;
 use crate::tensor::{Tensor, Variable};
@@ -46,7 +47,7 @@ pub(crate) fn run(op: Rc<dyn Op>, inputs: &[&Tensor]) -> Result<Tensor> {
     let arrays: Vec<_> = inputs.iter().map(|input| input.array()).collect();
     for other in &arrays[1..] {
         let (a, b) = (arrays[0].device(), other.device());
-        require!(a == b, "the tensors are on different devices, {a} and {b}; use `to_device`");
+        require!(a == b, "{}", different_devices(a, b));
     }
     let recording = is_grad_enabled() && inputs.iter().any(|input| input.requires_grad());
     let mut saver = Saver::new(inputs, recording);
@@ -59,4 +60,12 @@ pub(crate) fn run(op: Rc<dyn Op>, inputs: &[&Tensor]) -> Result<Tensor> {
     tape::note(&op, inputs, &output);
     saver.attach(op, &output);
     Ok(output)
+}
+
+fn different_devices(a: &Device, b: &Device) -> String {
+    let advice = match a.to_string() == b.to_string() {
+        true => "each `Device::cpu()` is a new device, and PyTorch's `.cpu()` is `to_host`",
+        false => "use `to_device`",
+    };
+    format!("the tensors are on different devices, {a} and {b}; {advice}")
 }

@@ -126,6 +126,6 @@ fn train(lab: &Lab) -> Result<()> {
     }
 
     let map = similarity_map(&model, &genome)?;
-    lab.report("mean_similarity", map.mean()?.item()?);
+    lab.report("total_similarity", map.sum()?.item()?);
     Ok(())
 }

@@ -39,7 +39,7 @@ pub fn lines(state: &mut State, width: usize, height: usize) -> Vec<Line> {
         View::Curve => {
             format!("{more}h hint  w why  l list  o output  r run again  n next  q quit")
         }
-        View::List { .. } => "↑↓ choose  enter open  esc back  q quit".to_owned(),
+        View::List { .. } => format!("↑↓ choose among {total}  enter open  esc back  q quit"),
         _ => format!("{more}esc back  h hint  w why  l list  r run again  n next  q quit"),
     }));
     lines.iter().map(|line| line.cut(width)).collect()
