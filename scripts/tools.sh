@@ -8,3 +8,17 @@ pip_tool() {
   [[ -e $tools/venv/bin/pip ]] || python3 -m venv "$tools/venv"
   [[ -e $tools/$1.installed ]] || { "$tools/venv/bin/pip" install -q "$1" && touch "$tools/$1.installed"; }
 }
+
+# Puts mdBook on the PATH: conda-forge's build where there is micromamba, and otherwise cargo's.
+need_mdbook() {
+  local version=0.5.2 folder
+  folder=$tools/mdbook-$version
+  if [[ -x $folder/bin/mdbook ]]; then
+    :
+  elif command -v micromamba >/dev/null; then
+    micromamba create -y -q -p "$folder" -c conda-forge "mdbook=$version" >/dev/null
+  else
+    cargo install -q --locked --debug mdbook --version "$version" --root "$folder"
+  fi
+  PATH=$folder/bin:$PATH
+}

@@ -1,0 +1,131 @@
+"""Times the grader, in a fresh copy of the last commit. It needs Linux.
+
+loop   a fresh clone to its first verdict, and a save to its verdict, beside rustlings 6.5.0
+class  marking 10 and 100 hand-ins of 24 distinct sources each
+scale  ten times the steps, the live tensors and the exercises
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+GRADER = "target/debug/grader"
+ROUNDS = 5
+
+
+def seconds(folder: Path, *command: str | Path) -> float:
+    start = time.perf_counter()
+    done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    # Status 1 is a verdict that is not `fixed`.
+    assert done.returncode < 2, done.stderr
+    return time.perf_counter() - start
+
+
+def edited(source: str, number: int) -> str:
+    """A change to the code, not to a comment, so that the compiler has work to do."""
+    start = source.index("{", source.index("fn train" if "fn train" in source else "fn main")) + 1
+    return f"{source[:start]} let _edit = {number};{source[start:]}"
+
+
+def after_edits(folder: Path, main: Path, *command: str | Path) -> float:
+    source, times = main.read_text(), []
+    for number in range(ROUNDS + 1):
+        main.write_text(edited(source, number))
+        times.append(seconds(folder, *command))
+    main.write_text(source)
+    return statistics.median(times[1:])
+
+
+def student_loop(work: Path, clone: Path) -> None:
+    install = ["cargo", "install", "rustlings", "--version", "6.5.0", "--locked", "--root", str(work)]
+    seconds(work, *install)  # The first time also downloads.
+    peer = seconds(work, *install, "--force")
+    first = seconds(clone, "cargo", "run", "-p", "grader", "--", "check", "1")
+    print(f"first verdict: {first:.1f} s; cargo install rustlings: {peer:.1f} s; ratio {first / peer:.2f}")
+    print(f"then the bare command: {seconds(clone, GRADER):.2f} s, and unchanged: {seconds(clone, GRADER):.2f} s")
+
+    seconds(work, "bin/rustlings", "init")
+    course = work / "rustlings"
+    exercise = course / "exercises/01_variables/variables1.rs"
+    exercise.write_text(exercise.read_text().replace("    x = 5", "    let x = 5"))
+    ours, theirs = {}, []
+    for folder in sorted((clone / "exercises").iterdir()):
+        ours[folder.name] = after_edits(clone, folder / "src/main.rs", GRADER, "check", folder.name)
+        theirs.append(after_edits(course, exercise, work / "bin/rustlings", "run", "variables1"))
+    peer, slowest = statistics.median(theirs), max(ours, key=ours.__getitem__)
+    for name, value in [("median exercise", statistics.median(ours.values())), (slowest, ours[slowest])]:
+        print(f"save to verdict, {name}: {value:.2f} s; rustlings: {peer:.2f} s; ratio {value / peer:.2f}")
+
+
+def disk_bytes(folder: Path) -> int:
+    return int(subprocess.run(["du", "-sb", folder], capture_output=True, text=True).stdout.split()[0])
+
+
+def marking(work: Path, clone: Path) -> None:
+    for students in [10, 100]:
+        hand_ins = [work / f"class-{students}/{student}" for student in range(students)]
+        for student, hand_in in enumerate(hand_ins):
+            for main in clone.glob("solutions/*/src/main.rs"):
+                copy = hand_in / main.relative_to(clone / "solutions")
+                copy.parent.mkdir(parents=True)
+                copy.write_text(edited(main.read_text(), student))
+        scratch, marks = Path(tempfile.mkdtemp(dir=work)), work / "marks.csv"
+        start, memory, disk = time.perf_counter(), 0, 0
+        command: list[str | Path] = [GRADER, "grade", "--out", marks, *hand_ins]
+        grader = subprocess.Popen(command, cwd=clone, env=os.environ | {"TMPDIR": str(scratch)}, stderr=subprocess.PIPE)
+        while grader.poll() is None:
+            status = Path(f"/proc/{grader.pid}/status").read_text().split()
+            memory = int(status[status.index("VmHWM:") + 1]) if "VmHWM:" in status else memory
+            disk = max(disk, disk_bytes(scratch))
+            time.sleep(0.5)
+        total = time.perf_counter() - start
+        full = sum(row.split(",")[-3] == row.split(",")[-2] for row in marks.read_text().splitlines())
+        print(f"{students} hand-ins: {total:.0f} s, {total / students:.1f} s each; {full} with full marks;", end=" ")
+        print(f"the grader's memory {memory >> 10} MiB; scratch space {disk >> 20} MiB", flush=True)
+
+
+def scaling(clone: Path) -> None:
+    def median(*arguments: str) -> float:
+        return statistics.median(seconds(clone, GRADER, *arguments) for _ in range(ROUNDS))
+
+    # The template keeps one more tensor at every step.
+    seconds(clone, GRADER, "new", "scaled")
+    folder = next(clone.glob("exercises/*_scaled"))
+    source = (folder / "src/main.rs").read_text()
+    for steps in [1_000, 10_000]:
+        (folder / "src/main.rs").write_text(source.replace("STEPS: usize = 24", f"STEPS: usize = {steps}"))
+        print(f"{steps} steps and live tensors: check {median('check', 'scaled'):.2f} s,", end=" ")
+        print(f"why {median('why', 'scaled'):.2f} s")
+    for total in [25, 250]:
+        for number in range(len(list(clone.glob("exercises/*"))) + 1, total + 1):
+            for parent in ["exercises", "solutions"]:
+                shutil.copytree(next(clone.glob(f"{parent}/01_*")), clone / parent / f"{number}_copy_{number}")
+        print(f"{total} exercises: list {median('list'):.3f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("measure", choices=["loop", "class", "scale"], nargs="+")
+    measures = parser.parse_args().measure
+    os.environ.pop("CARGO_TARGET_DIR", None)
+    with tempfile.TemporaryDirectory() as name:
+        work, clone = Path(name), Path(name) / "clone"
+        seconds(work, "git", "clone", ROOT, clone)
+        seconds(clone, "cargo", "fetch")
+        if "loop" in measures:
+            student_loop(work, clone)
+        seconds(clone, "cargo", "run", "-p", "grader", "--", "check", "1")
+        if "class" in measures:
+            marking(work, clone)
+        if "scale" in measures:
+            scaling(clone)
+
+
+if __name__ == "__main__":
+    main()
