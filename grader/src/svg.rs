@@ -19,18 +19,21 @@ const BOTTOM: f64 = 204.0;
 pub struct Pen {
     colour: &'static str,
     dashes: &'static str,
+    width: f64,
+    opacity: f64,
 }
 
-pub const YOURS: Pen = Pen { colour: "#2f86d0", dashes: "none" };
-pub const BUGGY: Pen = Pen { colour: "#d9622b", dashes: "8 4" };
-pub const FIXED: Pen = Pen { colour: "#1a9a76", dashes: "2 3" };
-const BUDGET: Pen = Pen { colour: "currentColor", dashes: "10 3 2 3" };
+/// Broad and pale, since it often lies exactly under one of the others.
+pub const YOURS: Pen = Pen { colour: "#2f86d0", dashes: "none", width: 7.0, opacity: 0.5 };
+pub const BUGGY: Pen = Pen { colour: "#d9622b", dashes: "8 4", width: 2.0, opacity: 1.0 };
+pub const FIXED: Pen = Pen { colour: "#1a9a76", dashes: "2 3", width: 2.0, opacity: 1.0 };
+const BUDGET: Pen = Pen { colour: "currentColor", dashes: "10 3 2 3", width: 1.0, opacity: 1.0 };
 
 impl Pen {
-    fn stroke(self, width: f64) -> String {
+    fn stroke(self) -> String {
+        let Self { colour, dashes, width, opacity } = self;
         format!(
-            r#"fill="none" stroke="{}" stroke-width="{width}" stroke-dasharray="{}""#,
-            self.colour, self.dashes
+            r#"fill="none" stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dashes}" opacity="{opacity}""#
         )
     }
 }
@@ -88,19 +91,17 @@ pub fn plot(title: &str, bytes: bool, curves: Vec<(Pen, Panel)>, budget: Option<
             let _ = write!(points, "{:.1},{:.1} ", x(step as f64), y(level));
         }
         // A run that stopped early is not joined to its end.
-        if let Some((level, peak)) = panel.end {
-            if peak > 0 && panel.levels.len() > steps {
+        if let Some((level, peak)) = panel.end.filter(|_| panel.levels.len() > steps) {
+            if peak > 0 {
                 let _ = write!(points, "{:.1},{:.1} ", (RIGHT + END) / 2.0, y(peak));
             }
-            if panel.levels.len() > steps {
-                let _ = write!(points, "{END},{:.1}", y(level));
-            }
+            let _ = write!(points, "{END},{:.1}", y(level));
         }
-        let _ = write!(svg, r#"<polyline points="{}" {}/>"#, points.trim_end(), pen.stroke(2.0));
+        let _ = write!(svg, r#"<polyline points="{}" {}/>"#, points.trim_end(), pen.stroke());
     }
     let mut legend: Vec<_> = pens.into_iter().zip(names).collect();
     if let Some(budget) = budget {
-        let _ = write!(svg, r#"<path d="M{LEFT} {:.1}H{END}" {}/>"#, y(budget), BUDGET.stroke(1.0));
+        let _ = write!(svg, r#"<path d="M{LEFT} {:.1}H{END}" {}/>"#, y(budget), BUDGET.stroke());
         legend.push((BUDGET, "budget"));
     }
     // Where the names are long, the legend is set smaller, so that it stays on its line.
@@ -109,7 +110,7 @@ pub fn plot(title: &str, bytes: bool, curves: Vec<(Pen, Panel)>, budget: Option<
     let _ = write!(svg, r#"<g transform="translate(2 31) scale({squeeze:.2})">"#);
     let mut at = 0.0;
     for (pen, name) in legend {
-        let _ = write!(svg, r#"<path d="M{at:.1} -4h24" {}/>"#, pen.stroke(2.0));
+        let _ = write!(svg, r#"<path d="M{at:.1} -4h24" {}/>"#, pen.stroke());
         label(&mut svg, at + 28.0, 0.0, "start", name);
         at += room(name);
     }
