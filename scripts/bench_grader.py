@@ -1,8 +1,10 @@
 """Times the grader, in a fresh copy of the last commit. It needs Linux.
 
 loop   a fresh clone to its first verdict, and a save to its verdict, beside rustlings 6.5.0
+runs   the time and the host memory of each starter and solution
 class  marking 10 and 100 hand-ins of 24 distinct sources each
-scale  ten times the steps, the live tensors and the exercises
+scope  the Gradescope zip, on half a core
+scale  ten times the steps, the live tensors, the graph nodes and the exercises
 """
 
 import argparse
@@ -63,6 +65,43 @@ def student_loop(work: Path, clone: Path) -> None:
         print(f"save to verdict, {name}: {value:.2f} s; rustlings: {peer:.2f} s; ratio {value / peer:.2f}")
 
 
+def time_and_memory(folder: Path, *command: str | Path) -> tuple[float, int]:
+    """The seconds, and the MiB of the largest process."""
+    start = time.perf_counter()
+    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    usage = os.wait4(process.pid, 0)[2]
+    return time.perf_counter() - start, usage.ru_maxrss >> 10
+
+
+def runs(work: Path, clone: Path) -> None:
+    results = {}
+    for suffix, flags in [("", []), ("_solution", ["--solutions"])]:
+        seconds(clone, GRADER, "check", *flags)
+        for built in clone.glob("target/leaklings/benches/*-0/exercise"):
+            program = shutil.copy(built, work / (built.parent.name.removesuffix("-0") + suffix))
+            rounds = [time_and_memory(clone, program, "--device", "cpu") for _ in range(ROUNDS)]
+            results[program.name] = sorted(rounds)[ROUNDS // 2]
+    for column, unit in enumerate(["s", "MiB"]):
+        values = {name: result[column] for name, result in results.items()}
+        highest = max(values, key=values.__getitem__)
+        print(f"runs: median {statistics.median(values.values()):.3g} {unit}; {highest} {values[highest]:.3g} {unit}")
+
+
+def gradescope(work: Path, clone: Path) -> None:
+    seconds(clone, GRADER, "gradescope", "--out", work / "autograder.zip")
+    seconds(work, "unzip", "autograder.zip", "-d", "source")
+    print(f"setup.sh: {seconds(work, 'source/setup.sh'):.0f} s")
+    shutil.copytree(clone / "exercises", work / "submission")
+    on_one_core = ["taskset", "-c", "0"]
+    # A busy loop on the same core leaves the autograder half of it.
+    rival = subprocess.Popen([*on_one_core, "timeout", "600", "sh", "-c", "while :; do :; done"])
+    total, memory = time_and_memory(work, *on_one_core, "env", f"AUTOGRADER={work}", "source/run_autograder")
+    rival.terminate()
+    verdicts = (work / "results/results.json").read_text()
+    print(f"all starters on half a core: {total:.0f} s, {memory} MiB; {verdicts.count('max_score')} marked,", end=" ")
+    print(f"{verdicts.count('timeout') + verdicts.count('host memory')} of them stopped at a limit")
+
+
 def disk_bytes(folder: Path) -> int:
     return int(subprocess.run(["du", "-sb", folder], capture_output=True, text=True).stdout.split()[0])
 
@@ -102,6 +141,10 @@ def scaling(clone: Path) -> None:
         (folder / "src/main.rs").write_text(source.replace("STEPS: usize = 24", f"STEPS: usize = {steps}"))
         print(f"{steps} steps and live tensors: check {median('check', 'scaled'):.2f} s,", end=" ")
         print(f"why {median('why', 'scaled'):.2f} s")
+    for nodes in [100_000, 1_000_000]:
+        chain = f"(0..{nodes}).try_fold(model.parameters()[3].clone(), |x, _| x.add_scalar(1.0))?.backward()?;"
+        (folder / "src/main.rs").write_text(source.replace("let mut losses", f"{chain} let mut losses"))
+        print(f"a chain of {nodes} nodes: check {median('check', 'scaled'):.2f} s")
     for total in [25, 250]:
         for number in range(len(list(clone.glob("exercises/*"))) + 1, total + 1):
             for parent in ["exercises", "solutions"]:
@@ -111,7 +154,7 @@ def scaling(clone: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measure", choices=["loop", "class", "scale"], nargs="+")
+    parser.add_argument("measure", choices=["loop", "runs", "class", "scope", "scale"], nargs="+")
     measures = parser.parse_args().measure
     os.environ.pop("CARGO_TARGET_DIR", None)
     with tempfile.TemporaryDirectory() as name:
@@ -121,6 +164,10 @@ def main() -> None:
         if "loop" in measures:
             student_loop(work, clone)
         seconds(clone, "cargo", "run", "-p", "grader", "--", "check", "1")
+        if "runs" in measures:
+            runs(work, clone)
+        if "scope" in measures:
+            gradescope(work, clone)
         if "class" in measures:
             marking(work, clone)
         if "scale" in measures:

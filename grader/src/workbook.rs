@@ -11,6 +11,7 @@ pub struct Workbook {
     pub root: PathBuf,
     /// In course order.
     pub folders: Vec<Folder>,
+    solutions: Vec<Folder>,
 }
 
 /// An exercise's folder: `01_lost_detach`. The slug is its identity, and the number only orders it.
@@ -53,7 +54,9 @@ impl Workbook {
                 start.display()
             );
         };
-        Ok(Self { folders: folders_in(&root.join("exercises"))?, root: root.to_owned() })
+        let solutions = root.join("solutions");
+        let solutions = if solutions.is_dir() { folders_in(&solutions)? } else { Vec::new() };
+        Ok(Self { folders: folders_in(&root.join("exercises"))?, solutions, root: root.to_owned() })
     }
 
     /// The exercises with these names, each once; all of them if there are no names.
@@ -86,10 +89,11 @@ impl Workbook {
         let manifest = Manifest::load(&path.join("exercise.toml")).map_err(|error| {
             anyhow!("{error:#}\nCorrect the file, or restore it from git or from a fresh copy.")
         })?;
-        let solutions = self.root.join("solutions");
-        let solutions = if solutions.is_dir() { folders_in(&solutions)? } else { Vec::new() };
-        let solution =
-            solutions.into_iter().find(|folder| folder.slug == *slug).map(|folder| folder.path);
+        let solution = self
+            .solutions
+            .iter()
+            .find(|folder| folder.slug == *slug)
+            .map(|folder| folder.path.clone());
         Ok(Exercise { number: *number, slug: slug.clone(), path: path.clone(), manifest, solution })
     }
 

@@ -95,9 +95,10 @@ fn outcome(state: &State, graded: &Graded, width: usize, room: usize) -> Vec<Lin
     words.extend(tail.iter().map(|line| Tone::Faint.line(format!("> {line}")).cut(width)));
 
     let rows = room.saturating_sub(words.len() + PLOT_LABELS).min(*PLOT_ROWS.end());
-    let curve = PLOT_ROWS
-        .contains(&rows)
-        .then(|| plot::lines(graded, width.min(120), rows))
-        .unwrap_or_default();
+    let curve = if PLOT_ROWS.contains(&rows) {
+        plot::lines(graded, width.min(120), rows)
+    } else {
+        Vec::new()
+    };
     curve.iter().map(|line| line.cut(width)).chain(words).collect()
 }

@@ -123,12 +123,12 @@ fn pointer<T>(address: usize) -> *mut T {
 /// # Safety
 /// The span holds `count` elements, which nothing writes to meanwhile.
 unsafe fn read<'a, T>(span: Span<'a>, count: usize) -> &'a [T] {
-    // SAFETY: passed on to the caller. An empty span may have no address.
+    // An empty span may have no address.
     if count == 0 {
-        &[]
-    } else {
-        unsafe { std::slice::from_raw_parts(pointer(span.address), count) }
+        return &[];
     }
+    // SAFETY: passed on to the caller.
+    unsafe { std::slice::from_raw_parts(pointer(span.address), count) }
 }
 
 /// # Safety
