@@ -66,6 +66,7 @@ pub fn cases(a: usize, b: usize) -> Vec<Case> {
         case("matmul by a vector", &[&[a, b], &[b]], |x| x[0].matmul(&x[1])),
         case("matmul of a vector", &[&[a], &[2, a, b]], |x| x[0].matmul(&x[1])),
         case("matmul of batches", &[&[3, a, d], &[3, d, c]], |x| x[0].matmul(&x[1])),
+        case("matmul of batches with gaps", &[&[3, a, d], &[3, d, c]], |x| x[0].narrow(1, 1, 2)?.matmul(&x[1].narrow(2, 1, 2)?)),
         case("matmul of broadcast batches", &[&[2, 1, c, d], &[3, d, 2]], |x| x[0].matmul(&x[1])),
         case("matmul of a batch by one", &[&[2, a, d], &[d, 3]], |x| x[0].matmul(&x[1])),
         case("linear", &[&[2, a, b], &[c, b], &[c]], |x| x[0].linear(&x[1], Some(&x[2]))),
