@@ -65,7 +65,7 @@ pub fn load(exercise: &Exercise) -> Result<Vec<Attempt>> {
             if found != 1 || !source.files.contains_key(&file) {
                 let line = files::line_of(&files::read_text(&path)?, find.span().start);
                 bail!(
-                    "{}, line {line}: expected this `find` text exactly once in the {base}'s {file}, but it is there {found} times",
+                    "{}, line {line}: the attempt {name:?} expects {wanted:?} exactly once in the {base}'s {file}, but it is there {found} times",
                     shown(&path)
                 );
             }

@@ -172,9 +172,12 @@ pub struct Handout {
     /// The exercises [default: all]
     #[arg(value_name = "NAME")]
     pub names: Vec<String>,
-    /// Leave out each exercise's last hint, which gives the fix
+    /// Leave out each exercise's last hint, which gives the fix; later runs remember this
     #[arg(long)]
     pub no_explicit_hints: bool,
+    /// Put those hints back
+    #[arg(long, conflicts_with = "no_explicit_hints")]
+    pub explicit_hints: bool,
 }
 
 #[derive(Args)]
@@ -182,9 +185,9 @@ pub struct Grade {
     /// One folder for each student
     #[arg(value_name = "DIR", required = true)]
     pub dirs: Vec<PathBuf>,
-    /// The form of the marks
-    #[arg(long, value_enum, default_value_t = MarksFormat::Csv)]
-    pub format: MarksFormat,
+    /// The form of the marks [default: csv, or as the ending of --out says]
+    #[arg(long, value_enum)]
+    pub format: Option<MarksFormat>,
     /// Write the marks here, and not to stdout
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,

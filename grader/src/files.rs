@@ -84,7 +84,16 @@ fn toml_error(path: &Path, text: &str, error: &toml::de::Error) -> anyhow::Error
     } else {
         ""
     };
-    anyhow!("{}, line {line}: {}{curly}\n    {quoted}", shown(path), error.message().trim())
+    let plain = [
+        ("f64", "a number"),
+        ("i64", "a whole number"),
+        ("u32", "a whole number"),
+        ("usize", "a whole number"),
+    ];
+    let message = plain.iter().fold(error.message().trim().to_owned(), |message, (name, words)| {
+        message.replace(&format!("expected {name}"), &format!("expected {words}"))
+    });
+    anyhow!("{}, line {line}: {message}{curly}\n    {quoted}", shown(path))
 }
 
 pub fn line_of(text: &str, offset: usize) -> usize {

@@ -62,7 +62,10 @@ impl Workbook {
     /// The exercises with these names, each once; all of them if there are no names.
     pub fn select(&self, names: &[String]) -> Result<Vec<Exercise>> {
         let mut chosen: Vec<&Folder> = Vec::new();
-        for name in names {
+        // A list may have commas, unless it is a path with a comma in it.
+        for name in
+            names.iter().flat_map(|name| name.split(|c| c == ',' && !Path::new(name).exists()))
+        {
             let folder = self.folder(name)?;
             if chosen.iter().all(|earlier| earlier.slug != folder.slug) {
                 chosen.push(folder);
@@ -221,10 +224,12 @@ impl Exercise {
 
     pub fn solution_folder(&self) -> Result<&Path> {
         self.solution.as_deref().ok_or_else(|| {
-            let hint = command(&format!("hint {}", self.slug));
+            let folder = format!("solutions/{}", files::name_of(&self.path));
             anyhow!(
-                "this workbook has no solution to {} in solutions/. For help, try `{hint}`.",
-                self.slug
+                "there is no solution to {} in {folder}.\n\
+                 A students' copy has none, and `{}` helps there. An instructor needs the full workbook.",
+                self.slug,
+                command(&format!("hint {}", self.slug))
             )
         })
     }

@@ -55,12 +55,7 @@ pub fn run(workbook: &Workbook, options: &Options, names: &[String]) -> Result<b
 
 fn record(runner: &Runner, exercise: &Exercise) -> Result<Recording> {
     let (starter, solution) = (Source::read(&exercise.src())?, exercise.solution_source()?);
-    let runs = |source| {
-        SEEDS
-            .iter()
-            .map(|&seed| runner.run(Job { seed, ..Job::new(exercise, source) }))
-            .collect::<Result<Vec<_>>>()
-    };
+    let runs = |source| runner.run_with_seeds(Job::new(exercise, source), SEEDS);
     let (buggy, fixed) = (runs(&starter)?, runs(&solution)?);
     let reference = Reference {
         buggy: buggy[0].curve.clone(),

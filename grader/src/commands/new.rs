@@ -101,7 +101,7 @@ fn check_slug(workbook: &Workbook, slug: &str) -> Result<()> {
         || slug.len() > 40
     {
         bail!(
-            "{slug:?} cannot be a slug. Use up to 40 small letters, digits and `_`, starting with a letter, as in `kept_masks`."
+            "that cannot be a slug. Use up to 40 small letters, digits and `_`, starting with a letter, as in `kept_masks`."
         );
     }
     if let Some(folder) = workbook.folders.iter().find(|folder| folder.slug == slug) {

@@ -106,8 +106,12 @@ pub fn verdict(findings: &[Finding]) -> Verdict {
 pub fn unfinished(outcome: &Outcome) -> Option<Finding> {
     let (verdict, message) = match outcome {
         Outcome::Finished => return None,
-        Outcome::CompileError(_) => {
-            (Verdict::CompileError, "The program does not compile.".to_owned())
+        Outcome::CompileError(message) => {
+            let first =
+                message.lines().find_map(|line| line.strip_prefix("error")?.split_once(": "));
+            let cause: String =
+                first.map_or("see below", |(_, cause)| cause).chars().take(120).collect();
+            (Verdict::CompileError, format!("The program does not compile: {cause}."))
         }
         Outcome::Crashed(why) => (Verdict::Crashed, format!("The program crashed: {why}")),
         Outcome::Timeout(why) => (Verdict::Timeout, format!("The program did not finish: {why}.")),

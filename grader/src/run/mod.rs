@@ -152,23 +152,40 @@ impl Runner {
     }
 
     pub fn run(&self, job: Job<'_>) -> Result<Run> {
+        self.run_with_seeds(job, [job.seed]).map(|[run]| run)
+    }
+
+    /// Builds once, and runs with each seed.
+    pub fn run_with_seeds<const N: usize>(
+        &self,
+        job: Job<'_>,
+        seeds: [u64; N],
+    ) -> Result<[Run; N]> {
         let bench = match &self.sandbox {
             Some(sandbox) => Bench::scratch(sandbox)?,
             None => Bench::lasting(&self.cache.join("benches"), &job.exercise.slug)?,
         };
         let kept = self.options.programs.as_ref().map(|folder| folder.join(job.source.digest()));
-        let Some(engine) = &self.engine else {
-            return self.execute(&bench, &std::path::absolute(kept.unwrap_or_default())?, job);
+        let program = match &self.engine {
+            None => std::path::absolute(kept.unwrap_or_default())?,
+            Some(engine) => {
+                let limits =
+                    Limits { time: COMPILE_TIME, memory: COMPILE_MEMORY, cancel: job.cancel };
+                if let Some(outcome) = bench.compile(engine, job.source, limits)? {
+                    return Ok(seeds.map(|_| Run { outcome: outcome.clone(), ..Run::default() }));
+                }
+                if let Some(kept) = kept {
+                    fs::copy(bench.program(), &kept)
+                        .with_context(|| format!("{} cannot be written", shown(&kept)))?;
+                }
+                bench.program()
+            }
         };
-        let limits = Limits { time: COMPILE_TIME, memory: COMPILE_MEMORY, cancel: job.cancel };
-        if let Some(outcome) = bench.compile(engine, job.source, limits)? {
-            return Ok(Run { outcome, ..Run::default() });
+        let mut runs = seeds.map(|_| Run::default());
+        for (run, seed) in runs.iter_mut().zip(seeds) {
+            *run = self.execute(&bench, &program, Job { seed, ..job })?;
         }
-        if let Some(kept) = kept {
-            fs::copy(bench.program(), &kept)
-                .with_context(|| format!("{} cannot be written", shown(&kept)))?;
-        }
-        self.execute(&bench, &bench.program(), job)
+        Ok(runs)
     }
 
     fn execute(&self, bench: &Bench<'_>, program: &Path, job: Job<'_>) -> Result<Run> {

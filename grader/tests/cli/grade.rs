@@ -179,7 +179,11 @@ fn code_runs_wrapped_with_a_cleared_environment_and_once_for_each_source() {
     let (wrap, commands) = wrapper(&workbook, ":");
     Output::of(grade(&workbook, &["--wrap", &wrap]).env("SECRET", "1"))
         .expect(0, &["a,1,1,1", "c,1,1,1"]);
-    assert_eq!(commands(), 4, "a build and a run, of the solution and of the one source");
+    assert_eq!(
+        commands(),
+        5,
+        "the solution is built and run with two seeds, and the one source with one"
+    );
     for broken in ["false", "true", "no-such-sandbox"] {
         assert_eq!(
             Output::of(&mut grade(&workbook, &["--wrap", broken])).expect(2, &[]).stdout,
@@ -215,5 +219,19 @@ fn an_interrupted_marking_resumes_and_a_failure_is_no_zero() {
     let (_, commands) = wrapper(&workbook, ":");
     let before = commands();
     Output::of(&mut grade(&workbook, &flags)).expect(0, &[seed.trim(), "a,1,1,1", "b,1,1,1"]);
-    assert_eq!((commands() - before, journal().as_str()), (4, ""));
+    assert_eq!((commands() - before, journal().as_str()), (5, ""));
+}
+
+#[test]
+fn a_stale_solution_or_a_wrong_path_stops_the_marking_before_any_zero() {
+    let workbook = Workbook::with(&[1, 2]);
+    workbook.write(&format!("class/a/{MAIN}"), workbook.read(SOLUTION));
+    workbook.run("grade class/a --only 1 2").expect(2, &["no hand-in 2", "--only 1,2"]);
+    workbook.run("grade class/a --only 1,2 --out marks.json").expect(0, &["Wrote marks.json"]);
+    assert!(workbook.read("marks.json").contains("\"total\":1.0"));
+    workbook.edit(SOLUTION, "3e-3", "4e-3");
+    assert_eq!(
+        workbook.run("grade class/a").expect(2, &["nobody was marked", "verify"]).stdout,
+        ""
+    );
 }

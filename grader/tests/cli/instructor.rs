@@ -94,7 +94,11 @@ fn verify_finds_wrong_attempts_and_missing_parts() {
 fn a_handout_has_no_answers_and_grades_alone() {
     let workbook = Workbook::with(&[1, 2, 3]);
     workbook.write(MAIN, workbook.read(SOLUTION));
-    workbook.run("handout out 1 2 --no-explicit-hints").expect(0, &["2 exercises"]);
+    workbook
+        .run("handout out 1 2 --no-explicit-hints")
+        .expect(0, &["2 exercises", "is not the starter that students get"]);
+    workbook.run("handout out 1,2").expect(0, &["0 files written"]);
+    workbook.run("handout 1 2").expect(2, &["The folder comes first"]);
     for path in files_in(&workbook.root.join("out")) {
         let (name, text) = (
             path.strip_prefix(&workbook.root).unwrap().to_str().unwrap(),

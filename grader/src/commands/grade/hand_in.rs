@@ -91,7 +91,7 @@ fn choose(copies: &[PathBuf], inside: &dyn Fn(&PathBuf) -> String) -> Result<Fou
     for other in &copies[1..] {
         if digest(other)? != first {
             return Err(format!(
-                "there are two different copies, {} and {}; remove one",
+                "there are two different copies, {} and {}; remove one, or mark each student's folder",
                 inside(&copies[0]),
                 inside(other)
             ));

@@ -15,7 +15,7 @@ use anyhow::{Result, bail, ensure};
 use hand_in::{Found, HandIn};
 use journal::{Journal, Judgement};
 use marks::{Mark, Marks, Status, Student};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// How much of the compiler's message goes into a reason.
 const MESSAGE_LINES: usize = 20;
@@ -28,9 +28,15 @@ fn key(slug: &str, found: &Found) -> String {
 }
 
 pub fn run(workbook: &Workbook, options: &Options, arguments: &Grade) -> Result<bool> {
-    if arguments.format == MarksFormat::Gradescope && arguments.dirs.len() > 1 {
+    if arguments.format == Some(MarksFormat::Gradescope) && arguments.dirs.len() > 1 {
         bail!(
             "Gradescope's results.json is about one student. Name one folder, or use `--format json`."
+        );
+    }
+    if let Some(absent) = arguments.dirs.iter().find(|dir| dir.symlink_metadata().is_err()) {
+        bail!(
+            "there is no hand-in {}. Name a folder for each student; `--only` takes commas, as in `--only 1,2`.",
+            files::shown(absent)
         );
     }
     let exercises = workbook.select(&arguments.only)?;
@@ -63,7 +69,14 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &Grade) -> Result<
         hand_ins.iter().map(|hand_in| student(hand_in, &exercises, &judgements)).collect();
     let marks = Marks { seed, device: runner.device, students };
     write(&marks, arguments)?;
+    let mut names = HashSet::new();
     for student in &marks.students {
+        if !names.insert(&student.name) {
+            ui::warn(&format!(
+                "two hand-ins are named {}; their rows are in the order given",
+                student.name
+            ));
+        }
         let refused = student
             .exercises
             .iter()
@@ -113,21 +126,14 @@ fn judge_all(
         .filter(|index| waiting.values().any(|(own, _)| own == index))
         .collect();
     let fresh = parallel::map("Solutions", &needed, runner.jobs(), |&index| {
-        let exercise = &exercises[index];
-        let run =
-            runner.run(Job { seed: journal.seed, ..Job::new(exercise, &solutions[index]) })?;
-        let reference = Reference { training: run.training.clone(), ..references[index].clone() };
-        let ran_in_full = run.training.steps == references[index].training.steps;
-        match judge::findings(&run, &reference, &exercise.manifest).first() {
-            None if ran_in_full => Ok((index, reference)),
-            finding => bail!(
-                "nobody was marked, because the solution to {} does not pass here. {}\n{}\nCheck `--wrap` and the limits, and run `{}`.",
-                exercise.slug,
-                finding.map_or("It left no record of its steps.", |finding| &finding.message),
-                run.output.trim_end(),
-                ui::command("verify")
-            ),
-        }
+        let reference = reseeded(
+            runner,
+            &exercises[index],
+            &references[index],
+            &solutions[index],
+            journal.seed,
+        );
+        Ok((index, reference?))
     })?;
     let fresh = HashMap::<_, _>::from_iter(fresh);
 
@@ -144,6 +150,32 @@ fn judge_all(
         .map(|(key, judgement)| (key.clone(), Ok(judgement.clone())))
         .chain(judged)
         .collect())
+}
+
+/// The references, with the results that the solution gives for this seed.
+fn reseeded(
+    runner: &Runner,
+    exercise: &Exercise,
+    recorded: &Reference,
+    solution: &Source,
+    seed: u64,
+) -> Result<Reference> {
+    // With the recorded seed too: a solution changed since `bless` would fail every right answer.
+    let [usual, fresh] =
+        runner.run_with_seeds(Job::new(exercise, solution), [record::DEFAULT_SEED, seed])?;
+    let reference = Reference { training: fresh.training.clone(), ..recorded.clone() };
+    for (run, against) in [(&usual, recorded), (&fresh, &reference)] {
+        if let Some(finding) = judge::findings(run, against, &exercise.manifest).first() {
+            bail!(
+                "nobody was marked, because the solution to {} does not pass here. {}\n{}\nRun `{}`, and check `--wrap` and the limits.",
+                exercise.slug,
+                finding.message,
+                run.output.trim_end(),
+                ui::command("verify")
+            );
+        }
+    }
+    Ok(reference)
 }
 
 fn judge_one(
@@ -214,7 +246,12 @@ fn student(hand_in: &HandIn, exercises: &[Exercise], judgements: &Judgements) ->
 }
 
 fn write(marks: &Marks, arguments: &Grade) -> Result<()> {
-    let text = match arguments.format {
+    let by_ending = match arguments.out.as_ref().and_then(|path| path.extension()?.to_str()) {
+        Some("json") => MarksFormat::Json,
+        Some("xml") => MarksFormat::Junit,
+        _ => MarksFormat::Csv,
+    };
+    let text = match arguments.format.unwrap_or(by_ending) {
         // Without the byte-order mark, Excel reads a file's accents wrongly.
         MarksFormat::Csv if arguments.out.is_some() => format!("\u{feff}{}", marks.csv()?),
         MarksFormat::Csv => marks.csv()?,
@@ -223,7 +260,9 @@ fn write(marks: &Marks, arguments: &Grade) -> Result<()> {
         MarksFormat::Gradescope => marks.gradescope(),
     };
     match &arguments.out {
-        Some(path) => files::write(path, text),
+        Some(path) => {
+            files::write(path, text).map(|()| ui::note(&format!("Wrote {}.", files::shown(path))))
+        }
         None => ui::print_raw(text.as_bytes()),
     }
 }

@@ -20,6 +20,7 @@ const LEDGER: &str = ".handout.toml";
 #[derive(Serialize, Deserialize)]
 struct Ledger {
     format: u32,
+    explicit_hints: bool,
     files: BTreeMap<String, String>,
 }
 
@@ -30,11 +31,17 @@ fn digest(contents: &[u8]) -> String {
         .map_or(contents, |text| text.as_bytes())])
 }
 
-pub fn run(
-    workbook: &Workbook,
-    Handout { dir, names, no_explicit_hints }: &Handout,
-) -> Result<bool> {
+pub fn run(workbook: &Workbook, arguments: &Handout) -> Result<bool> {
+    let Handout { dir, names, no_explicit_hints, explicit_hints } = arguments;
+    if !dir.exists() && dir.to_str().is_some_and(|name| name.parse::<u8>().is_ok()) {
+        bail!(
+            "{} looks like an exercise. The folder comes first, as in `{}`.",
+            shown(dir),
+            ui::command("handout ../week1 1 2")
+        );
+    }
     let mut ledger = open_ledger(dir)?;
+    ledger.explicit_hints = *explicit_hints || (ledger.explicit_hints && !no_explicit_hints);
     let earlier = if dir.join("exercises").is_dir() {
         files::entries(&dir.join("exercises"))?
     } else {
@@ -59,7 +66,15 @@ pub fn run(
             .cloned()
             .collect::<Vec<_>>(),
     )?;
-    let tree = contents::for_students(workbook, &exercises, !no_explicit_hints)?;
+    let tree = contents::for_students(workbook, &exercises, ledger.explicit_hints)?;
+    for exercise in &exercises {
+        if Source::read(&exercise.src()).ok() != Some(exercise.starter()?) {
+            ui::warn(&format!(
+                "{} is not the starter that students get; `bless` would make it so",
+                shown(&exercise.src())
+            ));
+        }
+    }
 
     ledger.save(dir)?;
     for exercise in &exercises {
@@ -96,7 +111,7 @@ fn open_ledger(dir: &Path) -> Result<Ledger> {
             shown(dir)
         );
     }
-    Ok(Ledger { format: FORMAT, files: BTreeMap::new() })
+    Ok(Ledger { format: FORMAT, explicit_hints: true, files: BTreeMap::new() })
 }
 
 impl Ledger {
