@@ -46,7 +46,23 @@ pub(crate) fn current() -> Origin {
 }
 
 fn is_users(file: &str) -> bool {
-    let engine = file!().trim_end_matches("origin.rs");
-    // The standard library is the caller when it clones a collection of tensors.
-    !(file.starts_with(engine) || file.starts_with("/rustc/") || file.contains("rustlib"))
+    // The engine's own paths are relative or absolute, as the compiler pleases. The standard library
+    // is the caller when it clones a collection of tensors.
+    const NOT_THE_USERS: [&str; 4] = ["kindling/src/", "kindling\\src\\", "/rustc/", "rustlib"];
+    !NOT_THE_USERS.iter().any(|part| file.contains(part))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn engine_files_are_known_by_any_path() {
+        let foreign = [
+            "crates/kindling/src/a.rs",
+            "/home/b/crates/kindling/src/nn/a.rs",
+            r"C:\b\kindling\src\a.rs",
+            "/rustc/1/library/a.rs",
+        ];
+        assert!(!foreign.into_iter().any(super::is_users));
+        assert!(["src/main.rs", "crates/kindling/tests/a.rs"].into_iter().all(super::is_users));
+    }
 }
