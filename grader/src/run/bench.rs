@@ -79,12 +79,10 @@ impl<'a> Bench<'a> {
             // Without a line of the source in it, the error may be the machine's. An empty program tells.
             Some(Outcome::CompileError(message)) if !message.contains("--> src") => {
                 let empty = Source::empty_program();
-                if message.contains("No space left on device")
-                    || self.rustc(engine, &empty, limits)?.is_some()
-                {
+                if blames_the_machine(message) || self.rustc(engine, &empty, limits)?.is_some() {
                     let doctor = crate::ui::command("doctor");
                     bail!(
-                        "the compiler fails whatever the source is:\n{message}\nMend that, or try `{doctor}`."
+                        "the compiler fails, and not because of the source:\n{message}\nCheck that the disk is not full, or try `{doctor}`."
                     );
                 }
             }
@@ -150,4 +148,13 @@ impl<'a> Bench<'a> {
         };
         read.find(leaves_src).map(String::from)
     }
+}
+
+/// Whether a failed build is not the source's fault, even if a smaller program would have built.
+fn blames_the_machine(message: &str) -> bool {
+    let linker_died = message.contains("linking with")
+        && !message.to_lowercase().contains("symbol:")
+        && !message.contains("undefined");
+    // A compiler that was killed says nothing at all.
+    linker_died || message.contains("No space left on device") || message.trim().is_empty()
 }

@@ -260,5 +260,10 @@ fn a_broken_toolchain_is_the_graders_failure_and_no_verdict() {
     let output = Output::of(
         workbook.command(&["check"]).env("PATH", "/nowhere").env("CARGO", env!("CARGO")),
     );
-    assert!(!output.expect(2, &["whatever the source", "linker"]).stdout.contains("compile_error"));
+    assert!(
+        !output
+            .expect(2, &["not because of the source", "linker"])
+            .stdout
+            .contains("compile_error")
+    );
 }

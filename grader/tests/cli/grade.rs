@@ -1,6 +1,6 @@
 //! `grade`, on hand-ins as they really arrive.
 
-use crate::workbook::{MAIN, Output, SOLUTION, Workbook, eventually};
+use crate::workbook::{MAIN, Output, SOLUTION, Workbook};
 use serde_json::Value;
 use std::fs;
 
@@ -209,7 +209,7 @@ fn an_interrupted_marking_resumes_and_a_failure_is_no_zero() {
             .filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok())
             .collect::<String>()
     };
-    eventually(journal, || journal().contains("fixed"));
+    crate::workbook::eventually(journal, || journal().contains("fixed"));
     first.kill().unwrap();
     let seed = String::from_utf8(first.wait_with_output().unwrap().stderr).unwrap();
 

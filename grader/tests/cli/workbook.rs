@@ -152,6 +152,7 @@ impl Workbook {
 }
 
 /// Waits for something to come true. The limit is only there to end a test that has failed.
+#[cfg(unix)]
 #[track_caller]
 pub fn eventually(what: impl Fn() -> String, mut holds: impl FnMut() -> bool) {
     let start = std::time::Instant::now();
