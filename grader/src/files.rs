@@ -79,10 +79,13 @@ fn check_format(path: &Path, text: &str) -> Result<()> {
 fn toml_error(path: &Path, text: &str, error: &toml::de::Error) -> anyhow::Error {
     let line = line_of(text, error.span().map_or(0, |span| span.start));
     let quoted: String = text.lines().nth(line - 1).unwrap_or_default().chars().take(100).collect();
-    let curly = if quoted.contains(['“', '”', '‘', '’']) {
-        " (use straight quotes, not curly ones)"
-    } else {
-        ""
+    // What a word processor or a web page puts in is hard to see.
+    let advice = match &quoted {
+        line if line.contains(['“', '”', '‘', '’']) => {
+            " (use straight quotes, not curly ones)"
+        }
+        line if line.contains('\u{a0}') => " (this line has a no-break space; use a plain one)",
+        _ => "",
     };
     let plain = [
         ("f64", "a number"),
@@ -93,7 +96,7 @@ fn toml_error(path: &Path, text: &str, error: &toml::de::Error) -> anyhow::Error
     let message = plain.iter().fold(error.message().trim().to_owned(), |message, (name, words)| {
         message.replace(&format!("expected {name}"), &format!("expected {words}"))
     });
-    anyhow!("{}, line {line}: {message}{curly}\n    {quoted}", shown(path))
+    anyhow!("{}, line {line}: {message}{advice}\n    {quoted}", shown(path))
 }
 
 pub fn line_of(text: &str, offset: usize) -> usize {

@@ -4,8 +4,8 @@ use crate::ui::Line;
 use anyhow::{Context, Result};
 use crossterm::{cursor, execute, queue, terminal};
 use std::io::{Write, stdout};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Once};
 
 pub struct Terminal {
     /// Set by a signal that asks us to end, and by a panic on any thread.
@@ -13,10 +13,18 @@ pub struct Terminal {
     shown: Vec<Line>,
 }
 
+/// Only once: leaving the screen again would move the cursor back over a panic's message.
 fn restore() {
-    let _ =
-        execute!(stdout(), terminal::EnableLineWrap, cursor::Show, terminal::LeaveAlternateScreen);
-    let _ = terminal::disable_raw_mode();
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        let _ = execute!(
+            stdout(),
+            terminal::EnableLineWrap,
+            cursor::Show,
+            terminal::LeaveAlternateScreen
+        );
+        let _ = terminal::disable_raw_mode();
+    });
 }
 
 impl Terminal {
