@@ -78,7 +78,8 @@ def runs(work: Path, clone: Path) -> None:
     for suffix, flags in [("", []), ("_solution", ["--solutions"])]:
         seconds(clone, GRADER, "check", *flags)
         for built in clone.glob("target/leaklings/benches/*-0/exercise"):
-            program = shutil.copy(built, work / (built.parent.name.removesuffix("-0") + suffix))
+            program = work / (built.parent.name.removesuffix("-0") + suffix)
+            shutil.copy(built, program)
             rounds = [time_and_memory(clone, program, "--device", "cpu") for _ in range(ROUNDS)]
             results[program.name] = sorted(rounds)[ROUNDS // 2]
     for column, unit in enumerate(["s", "MiB"]):
