@@ -57,7 +57,7 @@ pub struct Cycle {
 /// let device = Device::cpu();
 /// let layer = Linear::new(4, 4, &Generator::new(0, &device))?;
 /// let same = layer.clone();
-/// layer.register_forward_hook(move |_, _, _| same.weight.sum().map(drop))?;
+/// layer.register_forward_hook(move |_, _, _| same.parameters()[0].sum().map(drop))?;
 /// drop(layer);
 /// assert!(device.memory_stats().allocated > 0);
 /// assert!(inspect::break_cycles()[0].held_its_owner);
