@@ -18,7 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 GRADER = "target/debug/grader"
-ROUNDS = 5
+ROUNDS = 3
 
 
 def seconds(folder: Path, *command: str | Path) -> float:
@@ -46,8 +46,11 @@ def after_edits(folder: Path, main: Path, *command: str | Path) -> float:
 
 def student_loop(work: Path, clone: Path) -> None:
     install = ["cargo", "install", "rustlings", "--version", "6.5.0", "--locked", "--root", str(work)]
-    seconds(work, *install)  # The first time also downloads.
-    peer = seconds(work, *install, "--force")
+    try:
+        peer = seconds(work, *install, "--offline")
+    except AssertionError:
+        seconds(work, *install)  # This downloads the crates, so it is not the run to time.
+        peer = seconds(work, *install, "--force")
     first = seconds(clone, "cargo", "run", "-p", "grader", "--", "check", "1")
     print(f"first verdict: {first:.1f} s; cargo install rustlings: {peer:.1f} s; ratio {first / peer:.2f}")
     print(f"then the bare command: {seconds(clone, GRADER):.2f} s, and unchanged: {seconds(clone, GRADER):.2f} s")

@@ -112,14 +112,17 @@ impl<'a> Bench<'a> {
             "--emit=link,dep-info",
         ]);
         command.args(["--color=never", "--cap-lints=allow", "--diagnostic-width=100"]);
-        // Unoptimised and with line tables, so that `why` can read backtraces.
-        command.args(["-Cdebuginfo=line-tables-only", "-Cembed-bitcode=no"]);
+        // Unoptimised and with line tables, so that `why` can read backtraces. A hand-in is built
+        // once and never explained, and is a good deal quicker without.
+        command.arg("-Cembed-bitcode=no").args(match self.sandbox {
+            None => ["-Cdebuginfo=line-tables-only", "-Cincremental=incremental"],
+            Some(_) => ["-Cstrip=symbols", "-Ccodegen-units=1"],
+        });
         command.arg(joined("--remap-path-prefix=", &self.folder, "="));
         command.arg("-L").arg(joined("dependency=", &engine.folder, ""));
         for (name, file) in &engine.libraries {
             command.arg("--extern").arg(joined(&format!("{name}="), &engine.folder.join(file), ""));
         }
-        command.args(self.sandbox.is_none().then_some("-Cincremental=incremental"));
         command.args(rust_flags().split_whitespace());
         Ok(match process::run(command, limits)? {
             (Ending::Exited(status), _) if status.success() => self.file_from_elsewhere().map(|file| {
