@@ -1,6 +1,7 @@
 //! Copies of a folder, taken before the grader replaces anything in it.
 
 use crate::files::{self, shown};
+use crate::scratch::Scratch;
 use crate::workbook::Workbook;
 use anyhow::{Context, Result};
 use std::fs;
@@ -13,7 +14,7 @@ pub fn keep(workbook: &Workbook, slug: &str, folder: &Path) -> Result<PathBuf> {
     let attempt = || -> Result<PathBuf> {
         let _lock = files::lock(&workbook.state_folder().join("lock"))?;
         files::create_folder(&parent)?;
-        let partial = tempfile::Builder::new().prefix(".partial-").tempdir_in(&parent)?;
+        let partial = Scratch::folder(&parent, ".partial-")?;
         copy(folder, &partial.path().join(files::name_of(folder)))?;
         files::write(&partial.path().join("backup.toml"), format!("format = {}\n", files::FORMAT))?;
         let numbers = files::entries(&parent)?

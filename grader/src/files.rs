@@ -1,5 +1,6 @@
 //! Reading what people type, and writing so that nothing is lost.
 
+use crate::scratch::Scratch;
 use anyhow::{Context, Result, anyhow, bail};
 use record::format_bytes;
 use serde::de::DeserializeOwned;
@@ -122,12 +123,10 @@ fn write_bytes(path: &Path, contents: &[u8]) -> std::io::Result<()> {
     let folder =
         target.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
-    let create = |path: &Path| File::create_new(path);
-    let mut file = tempfile::Builder::new().prefix(".partial-").make_in(folder, create)?;
+    let (partial, mut file) = Scratch::file(folder, ".partial-")?;
     file.write_all(contents)?;
-    file.as_file().sync_data()?;
-    file.persist(target)?;
-    Ok(())
+    file.sync_data()?;
+    fs::rename(partial.path(), target)
 }
 
 /// Writes a file unless it already has these contents, so that its time changes only with them.

@@ -3,9 +3,9 @@
 //! Memory comes from the driver in large *segments*, which are cut into *blocks*. A freed block
 //! goes back to the cache, not to the driver.
 
-use crate::backend::{Backend, Segment};
 use crate::error::{Error, ErrorKind, Result};
 use crate::origin::{self, Origin};
+use backend::{Backend, Segment};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -230,7 +230,7 @@ impl Allocator {
         if self.stats.reserved + size > self.capacity {
             Ok(None)
         } else {
-            self.backend.reserve(size)
+            Ok(self.backend.reserve(size)?)
         }
     }
 

@@ -1,9 +1,9 @@
 //! A logical device: a back end with an allocator of its own.
 
 use crate::allocator::{Address, Allocator, Event, MemoryStats};
-use crate::backend::{Backend, Kernel, Segment, Span};
 use crate::error::Result;
 use crate::origin::{self, Origin};
+use backend::{Backend, Kernel, Segment, Span};
 use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::fmt;
 use std::rc::Rc;
@@ -48,6 +48,17 @@ struct State {
 thread_local! {
     /// The multiplications of all devices together.
     static MULTIPLICATIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+/// Sets how many threads the calling thread's CPU work may use, itself included.
+///
+/// The default is one for each core, up to eight. Results are the same to the bit with any number.
+///
+/// ```
+/// kindling::set_num_threads(1);
+/// ```
+pub fn set_num_threads(count: usize) {
+    backend::set_num_threads(count);
 }
 
 /// A block in use.
@@ -205,12 +216,12 @@ impl Device {
 
     /// The GPU's free bytes as its driver reports them; `None` on other devices.
     pub fn driver_free_bytes(&self) -> Result<Option<usize>> {
-        self.0.backend.free_bytes()
+        Ok(self.0.backend.free_bytes()?)
     }
 
     /// Waits until the device has finished its work. Only a benchmark needs this.
     pub fn synchronize(&self) -> Result<()> {
-        self.0.backend.synchronize()
+        Ok(self.0.backend.synchronize()?)
     }
 
     fn stats_with_cleared_peaks(&self) -> MemoryStats {
@@ -234,7 +245,7 @@ impl Device {
         let count = kernel.multiplications();
         self.0.multiplications.set(self.0.multiplications.get().saturating_add(count));
         MULTIPLICATIONS.set(MULTIPLICATIONS.get().saturating_add(count));
-        self.0.backend.run(kernel)
+        Ok(self.0.backend.run(kernel)?)
     }
 
     /// Of one device, or of all on this thread.

@@ -96,6 +96,16 @@ impl From<std::io::Error> for Error {
     }
 }
 
+#[doc(hidden)]
+impl From<backend::Error> for Error {
+    fn from(error: backend::Error) -> Self {
+        match error {
+            backend::Error::Shape(message) => invalid(message),
+            backend::Error::Device(message) => Self::new(ErrorKind::Device, message),
+        }
+    }
+}
+
 pub(crate) fn invalid(message: String) -> Error {
     Error::new(ErrorKind::InvalidArgument, message)
 }

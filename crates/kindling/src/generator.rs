@@ -1,11 +1,11 @@
 //! Seeded random numbers that are the same on every device.
 
 use crate::array::Array;
-use crate::backend::{random_bits, unit_interval};
 use crate::device::Device;
 use crate::error::{Result, require};
 use crate::tensor::Tensor;
 use crate::{DType, origin};
+use backend::random;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -47,12 +47,12 @@ pub(crate) fn with_keys<T>(keys: Vec<u64>, work: impl FnOnce() -> T) -> (T, Vec<
 impl Generator {
     /// The stream of this seed.
     pub fn new(seed: u64, device: &Device) -> Self {
-        Self { key: random_bits(seed, 0), draws: Rc::default(), device: device.clone() }
+        Self { key: random::bits(seed, 0), draws: Rc::default(), device: device.clone() }
     }
 
     /// A separate stream, from its start. It depends on the name and not on what has been drawn.
     pub fn stream(&self, name: &str) -> Self {
-        let key = name.bytes().fold(!self.key, |key, byte| random_bits(key, byte.into()));
+        let key = name.bytes().fold(!self.key, |key, byte| random::bits(key, byte.into()));
         Self { key, draws: Rc::default(), device: self.device.clone() }
     }
 
@@ -70,7 +70,7 @@ impl Generator {
     pub(crate) fn next_key(&self) -> u64 {
         REPLAYS.with_borrow_mut(|replays| {
             let replayed = replays.iter().rev().find_map(|replay| replay.keys.get(replay.next));
-            let fresh = || random_bits(self.key, self.draws.replace(self.draws.get() + 1));
+            let fresh = || random::bits(self.key, self.draws.replace(self.draws.get() + 1));
             let key = replayed.copied().unwrap_or_else(fresh);
             for replay in replays {
                 if replay.next == replay.keys.len() {
@@ -91,17 +91,7 @@ impl Generator {
 
     /// `normal`, and below `uniform`, for layers, whose own name then stands on the tensor.
     pub(crate) fn bell(&self, shape: &[usize]) -> Result<Tensor> {
-        self.tensor(shape, DType::F32, |key, bytes| {
-            // The Box-Muller transform makes two normal numbers from two uniform ones.
-            for (index, pair) in (0..).zip(bytes.as_chunks_mut().0.chunks_mut(2)) {
-                let bits = random_bits(key, index);
-                let radius = (-2.0 * (1.0 - unit_interval(bits)).ln()).sqrt();
-                let (sin, cos) = (std::f32::consts::TAU * unit_interval(bits << 24)).sin_cos();
-                pair.iter_mut()
-                    .zip([sin, cos])
-                    .for_each(|(to, x)| *to = (radius * x).to_le_bytes());
-            }
-        })
+        self.tensor(shape, DType::F32, random::normal)
     }
 
     /// A tensor spread evenly between `low` and `high`. It is quicker to draw than a normal one.
@@ -113,11 +103,7 @@ impl Generator {
 
     pub(crate) fn spread(&self, shape: &[usize], low: f32, high: f32) -> Result<Tensor> {
         require!(low <= high && (high - low).is_finite(), "{low}..{high} is not a range");
-        self.tensor(shape, DType::F32, |key, bytes| {
-            for (index, to) in (0..).zip(bytes.as_chunks_mut().0) {
-                *to = (low + (high - low) * unit_interval(random_bits(key, index))).to_le_bytes();
-            }
-        })
+        self.tensor(shape, DType::F32, |bytes, key| random::uniform(bytes, key, low, high))
     }
 
     /// An `i64` tensor of numbers in `0..limit`.
@@ -125,16 +111,12 @@ impl Generator {
     pub fn indices(&self, shape: &[usize], limit: usize) -> Result<Tensor> {
         origin::begin("indices");
         require!(limit > 0 && i64::try_from(limit).is_ok(), "cannot draw from 0..{limit}");
-        self.tensor(shape, DType::I64, |key, bytes| {
-            for (index, to) in (0..).zip(bytes.as_chunks_mut().0) {
-                *to = (random_bits(key, index) % limit as u64).to_le_bytes();
-            }
-        })
+        self.tensor(shape, DType::I64, |bytes, key| random::indices(bytes, key, limit))
     }
 
     /// One number in `[0, 1)`.
     pub fn next_f32(&self) -> f32 {
-        unit_interval(self.next_key())
+        random::unit_interval(self.next_key())
     }
 
     /// One number in `0..limit`; zero if the limit is zero.
@@ -144,25 +126,20 @@ impl Generator {
 
     /// The numbers `0..count` in a random order.
     pub fn permutation(&self, count: usize) -> Vec<usize> {
-        let (key, mut order) = (self.next_key(), Vec::from_iter(0..count));
-        for last in (1..count).rev() {
-            order.swap(last, (random_bits(key, last as u64) % (last as u64 + 1)) as usize);
-        }
-        order
+        random::permutation(self.next_key(), count)
     }
 
-    /// The numbers are made on the host, so they cannot differ between back ends.
     fn tensor(
         &self,
         shape: &[usize],
         dtype: DType,
-        fill: impl Fn(u64, &mut [u8]),
+        fill: impl Fn(&mut [u8], u64),
     ) -> Result<Tensor> {
         // The device's block comes first: a size that cannot fit is then an error, not an abort.
         let (array, key) = (Array::empty(shape, dtype, &self.device)?, self.next_key());
         if !self.device.is_dry() {
             let mut bytes = vec![0; array.numel() * dtype.size()];
-            fill(key, &mut bytes);
+            fill(&mut bytes, key);
             array.upload(&bytes)?;
         }
         Ok(Tensor::from_array(array))

@@ -30,17 +30,21 @@
 //! - A parameter's node holds the parameter, and so its gradient.
 //! - A view, and a [`Tensor::detach`], share the whole buffer.
 //!
+//! # Features
+//!
+//! `cuda`, which is on by default, builds the GPU back end. It needs no toolkit.
+//!
 //! # Reading the source
 //!
-//! From the bottom up: `backend` (raw memory and kernels), `allocator`, `device`, `array` (numbers
-//! with no graph), `tensor`, `autograd`, `ops`, then [`nn`], [`optim`], [`data`] and [`inspect`].
+//! From the bottom up: the crate in `backend/` (raw memory and kernels), `allocator`, `device`, `array`
+//! (numbers with no graph), `tensor`, `autograd`, `ops`, then [`nn`], [`optim`], [`data`] and [`inspect`].
 #![warn(missing_docs)]
+#![forbid(unsafe_code)]
 
 mod allocator;
 mod array;
 mod autograd;
-#[allow(unsafe_code)]
-mod backend;
+
 mod callback;
 pub mod data;
 mod device;
@@ -49,7 +53,7 @@ mod generator;
 mod handles;
 mod hooks;
 pub mod inspect;
-mod layout;
+
 pub mod nn;
 mod ops;
 pub mod optim;
@@ -62,8 +66,8 @@ pub use array::DType;
 pub use autograd::{
     Context, Function, GradMode, checkpoint, enable_grad, is_grad_enabled, no_grad,
 };
-pub use backend::set_num_threads;
-pub use device::Device;
+
+pub use device::{Device, set_num_threads};
 pub use error::{Error, ErrorKind, Result};
 pub use generator::Generator;
 pub use hooks::HookHandle;

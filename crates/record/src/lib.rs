@@ -25,6 +25,10 @@ pub const SETTINGS_FLAG: &str = "--graded-run";
 pub const RECORD_FILE: &str = "record.jsonl";
 /// The exit status of a run that could not write its record. That is not the student's failure.
 pub const CANNOT_RECORD: i32 = 74;
+/// How the probe's answer begins: before the name of a GPU that passed its self-test,
+pub const GPU_WORKS: &str = "GPU: ";
+/// or before the reason why there is none.
+pub const NO_GPU: &str = "No GPU: ";
 /// Steps after this many are counted but not sampled, so that an endless loop fills no disk.
 pub const MAX_SAMPLES: usize = 20_000;
 /// The seed of the references, and of a student's own runs.
@@ -121,15 +125,6 @@ pub struct Failure {
     pub message: String,
 }
 
-/// Which device a run would get: the probe's answer.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Probe {
-    pub driver: bool,
-    pub cublas: bool,
-    /// The name of a GPU that passed its self-test, or why there is none.
-    pub gpu: Result<String, String>,
-}
-
 // These keep serde's generic code in this crate, where it is compiled once.
 impl Event {
     pub fn to_line(&self) -> String {
@@ -144,12 +139,6 @@ impl Event {
 impl Settings {
     pub fn from_json(json: &str) -> Result<Self, String> {
         serde_json::from_str(json).map_err(|error| error.to_string())
-    }
-}
-
-impl Probe {
-    pub fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("a probe has only plain data")
     }
 }
 

@@ -11,7 +11,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::{env, fs, io};
 
-const KERNELS: &str = include_str!("../../kindling/src/backend/cuda/kernels.cu");
+const KERNELS: &str = include_str!("../../kindling/backend/src/cuda/kernels.cu");
 const SOURCES: [(&str, &str); 5] = [
     ("kernels.cu", KERNELS),
     ("driver.cpp", include_str!("../driver/driver.cpp")),

@@ -1,7 +1,7 @@
 //! `check`: verdicts and curves.
 
 use super::overview;
-use crate::cli::{Check, Options};
+use crate::cli::{Arguments, Options};
 use crate::files::{FORMAT, shown};
 use crate::judge::Graded;
 use crate::parallel;
@@ -81,20 +81,21 @@ impl Task {
     }
 }
 
-pub fn run(workbook: &Workbook, options: &Options, arguments: &Check) -> Result<bool> {
-    let exercises = workbook.select(&arguments.names)?;
-    if arguments.source.is_some() && exercises.len() != 1 {
+pub fn run(workbook: &Workbook, options: &Options, arguments: &Arguments) -> Result<bool> {
+    let (source, solutions) =
+        (arguments.optional::<PathBuf>("source"), arguments.flag("solutions"));
+    let exercises = workbook.select(&arguments.list("names"))?;
+    if source.is_some() && exercises.len() != 1 {
         bail!(
             "`--source` stands in for one exercise. Name it, as in `{}`.",
             ui::command("check 1 --source DIR")
         );
     }
     let task = |exercise: Exercise| {
-        let solution = arguments
-            .solutions
+        let solution = solutions
             .then(|| exercise.solution_folder().map(|folder| folder.join("src")))
             .transpose()?;
-        Task::new(exercise, solution.as_deref().or(arguments.source.as_deref()))
+        Task::new(exercise, solution.as_deref().or(source.as_deref()))
     };
     let tasks = exercises.into_iter().map(task).collect::<Result<Vec<_>>>()?;
     let runner = Runner::new(workbook, options)?.shared_by(tasks.len());
@@ -103,7 +104,7 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &Check) -> Result<
     })?;
     let all_fixed = results.iter().all(Graded::is_fixed);
 
-    if arguments.json {
+    if arguments.flag("json") {
         let exercises: Vec<_> = results.iter().map(verdict::json).collect();
         ui::print_json(
             &json!({ "format": FORMAT, "device": runner.device, "exercises": exercises }),
@@ -117,7 +118,7 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &Check) -> Result<
         lines.push(ui::blank());
         lines.extend(overview::table(&results));
     }
-    if all_fixed && !arguments.solutions && arguments.source.is_none() {
+    if all_fixed && !solutions && source.is_none() {
         lines.extend([ui::blank(), Tone::Code.line(next_step(workbook)?)]);
     }
     ui::print(&lines)?;

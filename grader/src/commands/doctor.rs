@@ -5,7 +5,7 @@ use crate::files::shown;
 use crate::judge;
 use crate::progress::Progress;
 use crate::reference::Reference;
-use crate::run::{Job, Runner, engine};
+use crate::run::{Job, Runner, engine, nvidia};
 use crate::source::Source;
 use crate::ui::{self, Tone};
 use crate::workbook::Workbook;
@@ -41,10 +41,9 @@ pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
     }
     good("engine", "it builds, and an exercise links and runs")?;
 
-    let probe = runner.probe()?;
     for (topic, found, needed) in [
-        ("driver", probe.driver, "an NVIDIA driver for CUDA 12 or later"),
-        ("cuBLAS", probe.cublas, "cuBLAS 12 or 13 on the library path"),
+        ("driver", nvidia::has_driver(), "an NVIDIA driver for CUDA 12 or later"),
+        ("cuBLAS", nvidia::has_cublas(), "cuBLAS 12 or 13 on the library path"),
     ] {
         if found {
             good(topic, "found")?
@@ -52,17 +51,17 @@ pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
             say(Tone::Plain, '·', topic, &format!("not found; only a GPU needs {needed}"))?
         }
     }
-    match (probe.gpu, options.device) {
-        (_, DeviceChoice::Cpu) => good("device", "cpu, as `--device` asks"),
-        (Ok(name), _) => good("device", &format!("cuda: {name}, which passed its self-test")),
-        (Err(why), DeviceChoice::Auto) => good(
-            "device",
-            &format!("cpu, because {why}. The byte counts are the same as on a GPU."),
-        ),
-        (Err(why), DeviceChoice::Cuda) => {
-            bail!("cannot use `--device cuda`: {why}. Use `--device cpu`.")
-        }
-    }?;
+    let device = match options.device {
+        DeviceChoice::Cpu => "cpu, as `--device` asks".to_owned(),
+        choice => match runner.find_gpu()? {
+            Ok(name) => format!("cuda: {name}, which passed its self-test"),
+            Err(why) if choice == DeviceChoice::Auto => {
+                format!("cpu, because {why}. The byte counts are the same as on a GPU.")
+            }
+            Err(why) => bail!("cannot use `--device cuda`: {why}. Use `--device cpu`."),
+        },
+    };
+    good("device", &device)?;
     Ok(true)
 }
 

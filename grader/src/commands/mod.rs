@@ -20,42 +20,50 @@ mod verify;
 mod watch;
 mod why;
 
-use crate::cli::{Cli, Command};
+use crate::cli::{self, Arguments};
 use crate::workbook::Workbook;
 use anyhow::Result;
-use clap::CommandFactory;
+use clap::ArgMatches;
 use std::io::IsTerminal;
+use std::path::PathBuf;
 
-pub fn run(Cli { command, options }: Cli) -> Result<bool> {
+pub fn run(mut matches: ArgMatches) -> Result<bool> {
+    let (command, matches) = matches.remove_subcommand().unwrap_or((String::new(), matches));
+    let arguments = &Arguments(matches);
+    let options = &arguments.options();
     let workbook = || Workbook::find(options.workbook.as_deref());
-    match command {
-        None if is_interactive() => watch::run(&workbook()?, &options),
-        None => overview::run(&workbook()?, &options),
-        Some(Command::Check(arguments)) => check::run(&workbook()?, &options, &arguments),
-        Some(Command::Why(arguments)) => why::run(&workbook()?, &options, &arguments),
-        Some(Command::List { json }) => list::run(&workbook()?, json),
-        Some(Command::Hint { name }) => hint::run(&workbook()?, &name),
-        Some(Command::Solution { name }) => solution::run(&workbook()?, &name),
-        Some(Command::Reset { name }) => reset::run(&workbook()?, &name),
-        Some(Command::New { slug }) => new::run(&workbook()?, &options, &slug),
-        Some(Command::Bless { names }) => bless::run(&workbook()?, &options, &names),
-        Some(Command::Verify { names, no_attempts }) => {
-            verify::run(&workbook()?, &options, &names, no_attempts)
-        }
-        Some(Command::Book { check }) => book::run(&workbook()?, check),
-        Some(Command::Report { names, out }) => report::run(&workbook()?, &options, &names, &out),
-        Some(Command::Export { name, out }) => export::run(&workbook()?, &options, &name, &out),
-        Some(Command::Handout(arguments)) => handout::run(&workbook()?, &arguments),
-        Some(Command::Grade(arguments)) => grade::run(&workbook()?, &options, &arguments),
-        Some(Command::Gradescope { names, out }) => gradescope::run(&workbook()?, &names, &out),
-        Some(Command::Doctor) => doctor::run(&workbook()?, &options),
-        Some(Command::Init { dir }) => init::run(&dir),
-        Some(Command::Completions { shell }) => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "grader", &mut script);
-            crate::ui::print_raw(&script).map(|()| true)
-        }
+    let name = || arguments.value::<String>("name");
+    let names = || arguments.list("names");
+    let out = || arguments.value::<PathBuf>("out");
+    match command.as_str() {
+        "" if is_interactive() => watch::run(&workbook()?, options),
+        "" => overview::run(&workbook()?, options),
+        "check" => check::run(&workbook()?, options, arguments),
+        "why" => why::run(&workbook()?, options, arguments),
+        "list" => list::run(&workbook()?, arguments.flag("json")),
+        "hint" => hint::run(&workbook()?, &name()),
+        "solution" => solution::run(&workbook()?, &name()),
+        "reset" => reset::run(&workbook()?, &name()),
+        "report" => report::run(&workbook()?, options, &names(), &out()),
+        "export" => export::run(&workbook()?, options, &name(), &out()),
+        "doctor" => doctor::run(&workbook()?, options),
+        "completions" => print_completions(arguments.value("shell")),
+        "init" => init::run(&arguments.value::<PathBuf>("dir")),
+        "new" => new::run(&workbook()?, options, &arguments.value::<String>("slug")),
+        "bless" => bless::run(&workbook()?, options, &names()),
+        "verify" => verify::run(&workbook()?, options, &names(), arguments.flag("no-attempts")),
+        "book" => book::run(&workbook()?, arguments.flag("check")),
+        "handout" => handout::run(&workbook()?, arguments),
+        "grade" => grade::run(&workbook()?, options, arguments),
+        "gradescope" => gradescope::run(&workbook()?, &names(), &out()),
+        other => unreachable!("`{other}` is defined, but has no module"),
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<bool> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut cli::definition(), "grader", &mut script);
+    crate::ui::print_raw(&script).map(|()| true)
 }
 
 fn is_interactive() -> bool {

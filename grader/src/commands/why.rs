@@ -1,22 +1,24 @@
 //! `why`: what holds the memory.
 
 use super::check::{Reuse, Task};
-use crate::cli::{Options, Why};
+use crate::cli::{Arguments, Options};
 use crate::run::Runner;
 use crate::workbook::Workbook;
 use crate::{ui, why};
 use anyhow::Result;
 use std::io::IsTerminal;
+use std::path::PathBuf;
 
 /// With the command above it and the prompt below, this fills a screen of 24 lines.
 const HEIGHT: usize = 22;
 
-pub fn run(workbook: &Workbook, options: &Options, arguments: &Why) -> Result<bool> {
-    let task = Task::new(workbook.exercise(&arguments.name)?, arguments.source.as_deref())?;
+pub fn run(workbook: &Workbook, options: &Options, arguments: &Arguments) -> Result<bool> {
+    let exercise = workbook.exercise(&arguments.value::<String>("name"))?;
+    let task = Task::new(exercise, arguments.optional::<PathBuf>("source").as_deref())?;
     let runner = Runner::new(workbook, options)?;
     let graded = task.grade(workbook, &runner, Reuse::Yes, None)?;
     let explanation = why::explain(&runner, &graded, None)?;
-    if arguments.json {
+    if arguments.flag("json") {
         ui::print_json(&why::json(&graded, explanation.as_ref()))?;
     } else {
         if let crate::run::Outcome::CompileError(message) = &graded.run.outcome {

@@ -4,6 +4,7 @@ use super::engine::{Engine, rust_flags};
 use super::process::{self, Ending, Limits};
 use super::{Outcome, Sandbox};
 use crate::files::{self, shown};
+use crate::scratch::Scratch;
 use crate::source::Source;
 use anyhow::{Context, Result, bail};
 use std::ffi::OsString;
@@ -15,7 +16,7 @@ pub struct Bench<'a> {
     pub folder: PathBuf,
     sandbox: Option<&'a Sandbox>,
     _lock: Option<File>,
-    _scratch: Option<tempfile::TempDir>,
+    _scratch: Option<Scratch>,
 }
 
 impl<'a> Bench<'a> {
@@ -34,7 +35,7 @@ impl<'a> Bench<'a> {
     /// An empty folder for somebody else's code, removed afterwards.
     pub fn scratch(sandbox: &'a Sandbox) -> Result<Self> {
         let scratch =
-            tempfile::tempdir_in(sandbox.folder.path()).context("no scratch folder can be made")?;
+            Scratch::folder(sandbox.folder.path(), "").context("no scratch folder can be made")?;
         Ok(Self {
             folder: scratch.path().to_owned(),
             sandbox: Some(sandbox),

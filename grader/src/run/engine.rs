@@ -15,9 +15,9 @@ use std::process::{Command, Stdio};
 use std::time::SystemTime;
 use std::{env, fs};
 
-const CRATES: [&str; 3] = ["kindling", "lab", "record"];
+const CRATES: [&str; 4] = ["kindling", "kindling/backend", "lab", "record"];
 /// Another grader may still be using one of the last few.
-const BUILDS_KEPT: usize = 3;
+const BUILDS_KEPT: usize = 4;
 
 #[derive(Serialize, Deserialize)]
 pub struct Engine {
@@ -57,10 +57,11 @@ fn changed(path: &Path) -> Option<SystemTime> {
 }
 
 impl Engine {
-    pub fn get(workbook: &Workbook) -> Result<Self> {
+    /// The CUDA back end doubles the time of the build, so it is left out unless it will be used.
+    pub fn get(workbook: &Workbook, with_cuda: bool) -> Result<Self> {
         let cargo = find_cargo()?;
         let engines = workbook.cache_folder().join("engines");
-        let folder = engines.join(&source_key(&workbook.root)?[..16]);
+        let folder = engines.join(&source_key(&workbook.root, with_cuda)?[..16]);
         if let Some(engine) = Self::load(&folder) {
             return Ok(engine);
         }
@@ -69,8 +70,8 @@ impl Engine {
         if let Some(engine) = Self::load(&folder) {
             return Ok(engine);
         }
-        ui::note("Building the engine. This happens once, and takes about half a minute.");
-        let engine = Self::build(workbook, &cargo, folder)?;
+        ui::note("Building the engine. This happens once.");
+        let engine = Self::build(workbook, &cargo, with_cuda, folder)?;
         let mut builds: Vec<_> =
             files::entries(&engines)?.into_iter().filter(|path| path.is_dir()).collect();
         builds.sort_by_key(|path| std::cmp::Reverse(changed(path)));
@@ -89,8 +90,8 @@ impl Engine {
         self.folder.join(format!("lab-probe{}", env::consts::EXE_SUFFIX))
     }
 
-    fn build(workbook: &Workbook, cargo: &Path, folder: PathBuf) -> Result<Self> {
-        let artifacts = cargo_build(workbook, cargo)?;
+    fn build(workbook: &Workbook, cargo: &Path, with_cuda: bool, folder: PathBuf) -> Result<Self> {
+        let artifacts = cargo_build(workbook, cargo, with_cuda)?;
         let _ = fs::remove_dir_all(&folder);
         files::create_folder(&folder)?;
         // Our own links to the files, since cargo may replace them while we use them.
@@ -114,11 +115,11 @@ impl Engine {
     }
 }
 
-fn source_key(root: &Path) -> Result<String> {
+fn source_key(root: &Path, with_cuda: bool) -> Result<String> {
     // Which exercises there are makes no difference to the engine.
     let manifest = files::read_text(&root.join("Cargo.toml"))?;
     let settings: String = manifest.lines().filter(|line| !line.starts_with("members")).collect();
-    let mut parts = vec![settings.into_bytes(), rust_flags().into_bytes()];
+    let mut parts = vec![settings.into_bytes(), rust_flags().into_bytes(), vec![with_cuda.into()]];
     let in_crate =
         |name| ["Cargo.toml", "src"].map(|part| root.join("crates").join(name).join(part));
     let mut paths: Vec<_> = CRATES.into_iter().flat_map(in_crate).collect();
@@ -139,21 +140,18 @@ fn source_key(root: &Path) -> Result<String> {
 }
 
 /// The files that cargo made, each with the name of its crate. Its progress goes to the terminal.
-fn cargo_build(workbook: &Workbook, cargo: &Path) -> Result<Vec<(String, PathBuf)>> {
+fn cargo_build(
+    workbook: &Workbook,
+    cargo: &Path,
+    with_cuda: bool,
+) -> Result<Vec<(String, PathBuf)>> {
     let mut command = Command::new(cargo);
-    command.args([
-        "build",
-        "--package",
-        "lab",
-        "--message-format",
-        "json-render-diagnostics",
-        "--target-dir",
-    ]);
-    command
-        .arg(workbook.target_folder())
-        .current_dir(&workbook.root)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped());
+    command.args(["build", "--package", "lab", "--message-format", "json-render-diagnostics"]);
+    if !with_cuda {
+        command.args(["--lib", "--no-default-features"]);
+    }
+    command.arg("--target-dir").arg(workbook.target_folder());
+    command.current_dir(&workbook.root).stdin(Stdio::null()).stdout(Stdio::piped());
     let mut group =
         Group::spawn(command).with_context(|| format!("{} did not start", cargo.display()))?;
     let mut artifacts = Vec::new();

@@ -3,6 +3,7 @@
 mod bench;
 pub mod engine;
 mod group;
+pub mod nvidia;
 mod outcome;
 mod process;
 mod sandbox;
@@ -19,7 +20,7 @@ use anyhow::{Context, Result, bail};
 use bench::Bench;
 use engine::Engine;
 use process::Limits;
-use record::{Inquiry, Probe, Settings};
+use record::{Inquiry, Settings};
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -66,7 +67,7 @@ impl Runner {
         if options.device == DeviceChoice::Cpu {
             return Ok(runner);
         }
-        match runner.probe()?.gpu {
+        match runner.find_gpu()? {
             Ok(name) => {
                 ui::note(&format!("Using CUDA: {name}."));
                 runner.device = "cuda";
@@ -84,7 +85,10 @@ impl Runner {
     pub fn on_cpu(workbook: &Workbook, options: &Options) -> Result<Self> {
         let ready_built =
             options.programs.as_ref().is_some_and(|folder| folder.join("lab-probe").exists());
-        let engine = if ready_built { None } else { Some(Engine::get(workbook)?) };
+        // Programs that are kept go to another machine, which has the GPU.
+        let with_cuda = options.programs.is_some()
+            || (options.device != DeviceChoice::Cpu && nvidia::has_driver());
+        let engine = if ready_built { None } else { Some(Engine::get(workbook, with_cuda)?) };
         let (cache, options) = (workbook.cache_folder(), options.clone());
         Ok(Self { engine, cache, options, device: "cpu", sandbox: None, threads: None })
     }
@@ -101,18 +105,18 @@ impl Runner {
             .map_or(1, usize::from)
     }
 
-    /// Asks the engine, in a process of its own, whether a GPU works.
-    pub fn probe(&self) -> Result<Probe> {
+    /// The name of a GPU that works, or why there is none. The self-test has a process of its own.
+    pub fn find_gpu(&self) -> Result<Result<String, String>> {
+        if !nvidia::has_driver() {
+            return Ok(Err("no NVIDIA driver was found".to_owned()));
+        }
         let ready_built = || self.options.programs.clone().unwrap_or_default().join("lab-probe");
         let program = self.engine.as_ref().map_or_else(ready_built, Engine::probe);
         let limits = Limits { time: COMPILE_TIME, memory: u64::MAX, cancel: None };
         let (_, output) = process::run(Command::new(program), limits)?;
-        let answer = output.lines().find_map(|line| serde_json::from_str(line).ok());
-        Ok(answer.unwrap_or_else(|| Probe {
-            driver: true,
-            cublas: true,
-            gpu: Err("the GPU's self-test crashed or hung".to_owned()),
-        }))
+        let after = |start| output.lines().find_map(|line| line.strip_prefix(start));
+        let why = after(record::NO_GPU).unwrap_or("the GPU's self-test crashed or hung");
+        Ok(after(record::GPU_WORKS).map(String::from).ok_or(why.to_owned()))
     }
 
     /// Names everything that a run's result depends on.

@@ -1,5 +1,6 @@
 //! How other people's code is started.
 
+use crate::scratch::Scratch;
 use anyhow::{Context, Result};
 use std::path::Path;
 use std::process::Command;
@@ -21,7 +22,7 @@ pub struct Sandbox {
     /// The instructor's own command, which goes before each compiler and each program.
     wrap: Vec<String>,
     /// Holds the scratch folders.
-    pub folder: tempfile::TempDir,
+    pub folder: Scratch,
 }
 
 impl Sandbox {
@@ -32,7 +33,7 @@ impl Sandbox {
         if let Some(program) = wrap.first_mut().filter(|program| program.contains(['/', '\\'])) {
             *program = std::path::absolute(&program)?.to_string_lossy().into_owned();
         }
-        let folder = tempfile::Builder::new().prefix("leaklings-grade-").tempdir();
+        let folder = Scratch::folder(&std::env::temp_dir(), "leaklings-grade-");
         Ok(Self { wrap, folder: folder.context("no temporary folder can be made; set TMPDIR")? })
     }
 

@@ -61,23 +61,24 @@ pub fn own_lines(backtrace: &str) -> Vec<(String, u32)> {
 
 /// The types that were being dropped when a handle died, outermost first: `Meter`, `Vec`.
 pub fn holder_types(backtrace: &str) -> Vec<String> {
-    let dropped = frames(backtrace).into_iter().rev().filter_map(|(function, _)| {
-        // Legacy symbols read `drop_in_place<T>`, v0 ones `drop_in_place::<T>`, and newer compilers say `drop_glue`.
-        let (_, rest) =
-            function.split_once("drop_in_place").or_else(|| function.split_once("drop_glue"))?;
-        short_name(rest.trim_start_matches("::").strip_prefix('<')?.strip_suffix('>')?)
-    });
-    let mut types: Vec<_> = dropped.collect();
+    let (mut types, mut in_engine) = (Vec::new(), false);
+    for (function, _) in frames(backtrace).into_iter().rev() {
+        let dropped = dropped_type(function);
+        let owner = dropped.unwrap_or(function).trim_start_matches('<');
+        let is_engines = owner.starts_with("kindling::");
+        // The containers in which the engine keeps things are not the student's concern.
+        in_engine = is_engines || (in_engine && !owner.starts_with("exercise::"));
+        types.extend(dropped.filter(|_| is_engines || !in_engine).and_then(short_name));
+    }
     types.dedup();
-    // How an optimizer keeps its tensors is not the student's concern.
-    types.truncate(
-        types
-            .iter()
-            .rposition(|name| name == "Optimizer")
-            .filter(|&at| types[at + 1..] == ["Rc"])
-            .map_or(types.len(), |at| at + 1),
-    );
     types
+}
+
+/// Legacy symbols read `drop_in_place<T>`, v0 ones `drop_in_place::<T>`, and newer compilers say `drop_glue`.
+fn dropped_type(function: &str) -> Option<&str> {
+    let (_, rest) =
+        function.split_once("drop_in_place").or_else(|| function.split_once("drop_glue"))?;
+    rest.trim_start_matches("::").strip_prefix('<')?.strip_suffix('>')
 }
 
 /// `Vec` for `alloc::vec::Vec<T>`; `None` for a type that says nothing about the holder.
@@ -122,5 +123,18 @@ mod tests {
             assert_eq!(own_lines(backtrace), [("src/main.rs".to_owned(), 41)]);
         }
         assert!(holder_types("0: <unknown>\n1: <unknown>").is_empty());
+    }
+
+    #[test]
+    fn the_engines_own_containers_are_left_out() {
+        let outermost_last = [
+            "alloc::vec::Vec<T>",
+            "exercise::Block",
+            "alloc::rc::Rc<T>",
+            "kindling::nn::sequential::Sequential",
+            "core::option::Option<T>",
+        ];
+        let backtrace = outermost_last.map(|path| format!("0: core::ptr::drop_in_place<{path}>"));
+        assert_eq!(holder_types(&backtrace.join("\n")), ["Option", "Sequential", "Block", "Vec"]);
     }
 }

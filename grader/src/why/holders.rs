@@ -136,22 +136,12 @@ impl Group<'_> {
             origin: cycle.origin.clone(),
             holds_its_owner: cycle.held_its_owner,
         });
-        let mut held_in = paths.max_by_key(Vec::len).unwrap_or_default();
-        if cycle.is_some() {
-            // These two are the engine's own box around the user's code.
-            held_in.drain(
-                ..held_in
-                    .iter()
-                    .take_while(|name| ["Option", "Rc"].contains(&name.as_str()))
-                    .count(),
-            );
-        }
         Holder {
             origin: origin.clone(),
             handles: self.ids.len(),
             bytes: parts.iter().map(|part| part.bytes).sum(),
             nodes: self.nodes,
-            held_in,
+            held_in: paths.max_by_key(Vec::len).unwrap_or_default(),
             cycle,
             never_dropped: self.ids.iter().any(|id| fates.survivors.contains(id)),
             suspect: true,

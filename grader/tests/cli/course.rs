@@ -1,6 +1,6 @@
 //! The exercises themselves: their snapshots, their twins and their attempts.
 
-use crate::workbook::{Output, Workbook};
+use crate::workbook::{Output, Workbook, stand_in};
 use record::Curve;
 use serde_json::Value;
 
@@ -38,7 +38,7 @@ fn every_starter_and_solution_gives_its_snapshot() {
 
 #[test]
 fn the_cuda_stand_in_gives_the_same_curves_and_verdicts() {
-    let Some(libraries) = standin::folder() else { return };
+    let Some(libraries) = stand_in() else { return };
     let workbook = Workbook::with(&[]);
     let mut verify =
         workbook.command(&["verify", "--no-attempts", "--device", "cuda", "--timeout", "300"]);

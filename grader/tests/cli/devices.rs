@@ -1,10 +1,10 @@
 //! Choosing a device.
 
-use crate::workbook::{Output, Workbook};
+use crate::workbook::{Output, Workbook, stand_in};
 
 #[test]
 fn auto_takes_a_gpu_only_if_it_passes_its_self_test() {
-    let Some(libraries) = standin::folder() else { return };
+    let Some(libraries) = stand_in() else { return };
     let workbook = Workbook::with(&[1]);
     let run = |arguments: &[&str], fault| {
         Output::of(

@@ -50,17 +50,25 @@ fn real_target() -> &'static Path {
     Path::new(GRADER).ancestors().nth(2).unwrap()
 }
 
+/// In the real target folder, where cargo has most of what it needs already.
+fn build_engine(device: &str, libraries: Option<&Path>) {
+    let mut command = Command::new(GRADER);
+    command.args(["doctor", "--device", device]).env("CARGO_TARGET_DIR", real_target());
+    command.envs(libraries.map(|folder| ("LD_LIBRARY_PATH", folder)));
+    Output::of(command.current_dir(env!("CARGO_MANIFEST_DIR"))).expect(0, &[]);
+}
+
+/// The CUDA stand-in's folder, once the engine that uses it has been built.
+pub fn stand_in() -> Option<&'static Path> {
+    static ENGINE: Once = Once::new();
+    standin::folder().inspect(|folder| ENGINE.call_once(|| build_engine("cuda", Some(folder))))
+}
+
 impl Workbook {
     /// With only the exercises of these numbers; with none, all of them.
     pub fn with(numbers: &[u32]) -> Self {
         static ENGINE: Once = Once::new();
-        ENGINE.call_once(|| {
-            let mut command = Command::new(GRADER);
-            command
-                .args(["check", "1", "--solutions", "--device", "cpu"])
-                .env("CARGO_TARGET_DIR", real_target());
-            Output::of(command.current_dir(env!("CARGO_MANIFEST_DIR"))).expect(0, &[]);
-        });
+        ENGINE.call_once(|| build_engine("cpu", None));
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap().join(if cfg!(unix) {
             "Zoë's \"work\" book"

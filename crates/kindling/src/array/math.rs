@@ -2,10 +2,10 @@
 //! above the back ends, which is why they all give one curve.
 
 use super::{Array, DType};
-use crate::backend::{Axis, Formula, Kernel, MapOp, View};
 use crate::device::Device;
 use crate::error::Result;
-use crate::layout::{self, Dims, Layout};
+use backend::layout::{self, Dims, Layout};
+use backend::{Axis, Formula, Kernel, MapOp, View};
 use std::ops::Range;
 
 impl Array {

@@ -4,10 +4,10 @@ mod math;
 mod transfer;
 
 use crate::allocator::Address;
-use crate::backend::{Kernel, Span, View};
 use crate::device::{Allocation, Device};
 use crate::error::{Result, require};
-use crate::layout::Layout;
+use backend::layout::Layout;
+use backend::{Kernel, Span, View};
 use std::cell::Cell;
 use std::fmt;
 use std::rc::Rc;

@@ -1,13 +1,13 @@
 //! Copies: within a device, between devices, and to and from plain vectors.
 
 use super::{Array, DType};
-use crate::backend::{self, Kernel, MapOp, View};
 use crate::device::Device;
 use crate::error::{Result, invalid, require};
-use crate::layout::Layout;
+use backend::layout::Layout;
+use backend::{Kernel, MapOp, View, bytes};
 
 impl Array {
-    /// `bytes` holds the elements, little-endian, as GPUs and safetensors files have them.
+    /// `bytes` holds the elements, little-endian.
     pub fn from_bytes(
         bytes: &[u8],
         shape: &[usize],
@@ -24,26 +24,23 @@ impl Array {
     /// Overwrites a contiguous array.
     pub fn upload(&self, bytes: &[u8]) -> Result<()> {
         if self.dtype == DType::I64 {
-            let values = bytes.as_chunks().0.iter().map(|bytes| i64::from_le_bytes(*bytes));
-            values.for_each(|value| self.widen_index_bounds((value, value)));
+            self.widen_index_bounds(bytes::i64_bounds(bytes));
         }
-        self.device().backend().upload(bytes, self.span())
+        Ok(self.device().backend().upload(bytes, self.span())?)
     }
 
     pub fn from_f32(values: &[f32], shape: &[usize], device: &Device) -> Result<Self> {
-        let bytes: Vec<_> = values.iter().map(|value| value.to_le_bytes()).collect();
-        Self::from_bytes(bytes.as_flattened(), shape, DType::F32, device)
+        Self::from_bytes(&bytes::from_f32(values), shape, DType::F32, device)
     }
 
     pub fn from_i64(values: &[i64], shape: &[usize], device: &Device) -> Result<Self> {
-        let bytes: Vec<_> = values.iter().map(|value| value.to_le_bytes()).collect();
-        Self::from_bytes(bytes.as_flattened(), shape, DType::I64, device)
+        Self::from_bytes(&bytes::from_i64(values), shape, DType::I64, device)
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         // Before the vector is made: a dry array may be larger than the machine's memory.
         if self.device().is_dry() {
-            return Err(backend::no_values());
+            return Err(backend::no_values().into());
         }
         let source = self.contiguous()?;
         let mut bytes = vec![0; self.numel() * self.dtype.size()];
@@ -53,12 +50,12 @@ impl Array {
 
     pub fn to_f32(&self) -> Result<Vec<f32>> {
         self.expect(DType::F32, "the tensor")?;
-        Ok(self.to_bytes()?.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect())
+        Ok(bytes::to_f32(&self.to_bytes()?))
     }
 
     pub fn to_i64(&self) -> Result<Vec<i64>> {
         self.expect(DType::I64, "the tensor")?;
-        Ok(self.to_bytes()?.as_chunks().0.iter().map(|bytes| i64::from_le_bytes(*bytes)).collect())
+        Ok(bytes::to_i64(&self.to_bytes()?))
     }
 
     /// A contiguous copy on any device.

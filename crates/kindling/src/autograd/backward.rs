@@ -2,10 +2,10 @@
 
 use super::{Kind, Node, no_grad};
 use crate::array::Array;
-use crate::backend::MapOp;
 use crate::error::{Error, ErrorKind, Result, require};
 use crate::origin;
 use crate::tensor::{Tensor, Variable};
+use backend::MapOp;
 use std::collections::{BinaryHeap, HashMap};
 use std::hash::{BuildHasherDefault, Hasher};
 use std::rc::Rc;

@@ -3,9 +3,9 @@
 use super::Backward;
 use crate::array::Array;
 use crate::error::{Error, ErrorKind, Result};
-use crate::layout::Dims;
 use crate::origin::{self, Origin};
 use crate::tensor::{Tensor, Variable};
+use backend::layout::Dims;
 use std::cell::{Cell, RefCell};
 use std::mem;
 use std::rc::Rc;

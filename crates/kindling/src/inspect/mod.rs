@@ -4,7 +4,7 @@ mod census;
 mod cycles;
 
 pub use crate::allocator::{Action, Address, Block, Event};
-pub use crate::backend::{has_cublas, has_driver};
+
 pub use crate::optim::witness::{Fingerprint, fingerprints, witness_training};
 pub use crate::origin::Origin;
 pub use census::{Census, Hold, Link, Root, census};

@@ -1,8 +1,8 @@
 //! Convolution and pooling over `[batch, channels, height, width]`.
 
 use super::prelude::*;
-use crate::backend::Window;
 use crate::error::invalid;
+use backend::Window;
 
 impl Tensor {
     /// Slides `[filters, channels, height, width]` weights over the images.

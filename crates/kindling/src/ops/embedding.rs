@@ -1,7 +1,7 @@
 //! Looking up rows of a table.
 
 use super::prelude::*;
-use crate::backend::Rows;
+use backend::Rows;
 
 impl Tensor {
     /// For each of these `i64` indices, its row of a `[rows, width]` table. **Saves the indices.**

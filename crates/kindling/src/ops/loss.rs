@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use super::softmax::softmax;
-use crate::layout;
+use backend::layout;
 
 impl Tensor {
     /// The mean squared error. **Saves its input and its target.**

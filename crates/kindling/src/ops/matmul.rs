@@ -2,7 +2,8 @@
 
 use super::arithmetic::save_factors;
 use super::prelude::*;
-use crate::{layout, origin};
+use crate::origin;
+use backend::layout;
 
 impl Tensor {
     /// The matrix product, with PyTorch's rules for vectors and batches.

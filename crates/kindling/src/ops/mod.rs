@@ -22,9 +22,9 @@ pub use views::INFER;
 mod prelude {
     pub(crate) use crate::array::{Array, DType};
     pub(crate) use crate::autograd::{Backward, Grads, Node, Op, Saver, apply};
-    pub(crate) use crate::backend::{Axis, Kernel, MapOp};
     pub(crate) use crate::error::{Result, require};
     pub(crate) use crate::tensor::Tensor;
+    pub(crate) use backend::{Axis, Kernel, MapOp};
 
     /// Fails unless all of them are `f32`.
     pub(crate) fn expect_floats(arrays: &[&Array]) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Batch norm and layer norm: one formula, over channels or over rows.
 
 use super::prelude::*;
-use crate::backend::Norm;
+use backend::Norm;
 
 /// The settings of [`Tensor::batch_norm`]. The defaults are PyTorch's.
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,7 @@
 //! Sums and means.
 
 use super::prelude::*;
-use crate::layout::Dims;
+use backend::layout::Dims;
 use std::ops::Range;
 
 impl Tensor {

@@ -1,8 +1,8 @@
 //! Ops that rearrange elements. A view takes no memory, and keeps the *whole* of its buffer.
 
 use super::prelude::*;
-use crate::layout::{Dims, Layout};
 use crate::origin;
+use backend::layout::{Dims, Layout};
 
 /// In [`Tensor::reshape`], the one size that is worked out from the others: PyTorch's `-1`.
 pub const INFER: usize = usize::MAX;
@@ -200,7 +200,7 @@ struct Expand {
 impl Op for Expand {
     fn forward(&self, inputs: &[&Array], _: &mut Saver<'_>) -> Result<Array> {
         let (from, to) = (inputs[0].shape(), self.shape);
-        require!(crate::layout::broadcast(from, &to)? == to, "cannot expand {from:?} to {to:?}");
+        require!(backend::layout::broadcast(from, &to)? == to, "cannot expand {from:?} to {to:?}");
         Ok(inputs[0].expand(&to))
     }
 }

@@ -1,9 +1,9 @@
 //! How each kind of optimizer updates one parameter.
 
 use crate::array::Array;
-use crate::backend::{AdamStep, Kernel, SgdStep};
 use crate::error::{Result, require};
 use crate::tensor::Tensor;
+use backend::{AdamStep, Kernel, SgdStep};
 
 /// The settings of stochastic gradient descent. With momentum, it keeps one more buffer for each
 /// parameter. The default has none.

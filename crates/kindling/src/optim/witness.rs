@@ -1,16 +1,14 @@
 //! A few numbers that show what an optimizer did, taken without any device memory.
 
 use crate::Result;
-use crate::backend::random_bits;
 use crate::tensor::{Tensor, Variable};
+use backend::random;
+use backend::summary::{self, Projections};
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
 /// By this update, rounding has not yet grown, and a change to the training already shows.
 const EARLY_UPDATE: usize = 20;
-const PROJECTIONS: usize = 16;
-
-type Projections = [f64; PROJECTIONS];
 
 /// What one optimizer has done.
 ///
@@ -90,7 +88,7 @@ impl Witness {
         for parameter in self.parameters.iter().filter_map(Weak::upgrade) {
             let grad = parameter.grad.borrow().clone();
             let values = grad.map(|grad| grad.to_f32()).transpose()?.unwrap_or_default();
-            squares += values.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>();
+            squares += summary::sum_of_squares(&values);
         }
         self.fingerprint.borrow_mut().first_gradient_norm = squares.sqrt();
         Ok(())
@@ -122,26 +120,15 @@ impl Witness {
     }
 
     fn project(&self) -> Result<Projections> {
-        // Each value draws sixteen signs, as two bytes. Values with the same byte share eight signs,
-        // so they are added up first: two additions a value, in place of sixteen.
-        let mut by_signs = [[0.0_f64; 256]; 2];
+        let mut totals = Projections::default();
         for parameter in self.parameters.iter().filter_map(Weak::upgrade) {
             // The signs depend on the shape alone, so the order of the parameters does not matter.
             let key =
-                parameter.array.shape().iter().fold(0, |key, &size| random_bits(key, size as u64));
-            for (index, values) in (0..).zip(parameter.array.to_f32()?.chunks(4)) {
-                let bytes = random_bits(key, index).to_le_bytes();
-                for (&value, signs) in values.iter().zip(bytes.chunks(2)) {
-                    by_signs[0][usize::from(signs[0])] += f64::from(value);
-                    by_signs[1][usize::from(signs[1])] += f64::from(value);
-                }
-            }
+                parameter.array.shape().iter().fold(0, |key, &size| random::bits(key, size as u64));
+            let own = summary::project(&parameter.array.to_f32()?, key);
+            totals.iter_mut().zip(own).for_each(|(total, part)| *total += part);
         }
-        Ok(std::array::from_fn(|projection| {
-            let sums = by_signs[projection / 8].iter().enumerate();
-            sums.map(|(signs, sum)| if signs >> (projection % 8) & 1 == 0 { *sum } else { -sum })
-                .sum()
-        }))
+        Ok(totals)
     }
 }
 

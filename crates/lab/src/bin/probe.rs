@@ -3,9 +3,9 @@
 #[path = "../gpu.rs"]
 mod gpu;
 
-use kindling::inspect::{has_cublas, has_driver};
-
 fn main() {
-    let gpu = gpu::tested().map(|device| device.name());
-    println!("{}", record::Probe { driver: has_driver(), cublas: has_cublas(), gpu }.to_json());
+    match gpu::tested() {
+        Ok(device) => println!("{}{}", record::GPU_WORKS, device.name()),
+        Err(why) => println!("{}{why}", record::NO_GPU),
+    }
 }

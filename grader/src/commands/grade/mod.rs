@@ -4,7 +4,7 @@ mod hand_in;
 mod journal;
 mod marks;
 
-use crate::cli::{Grade, MarksFormat, Options};
+use crate::cli::{Arguments, MarksFormat, Options};
 use crate::judge::{self, Graded, Verdict};
 use crate::reference::Reference;
 use crate::run::{Job, Outcome, Runner, Sandbox};
@@ -16,6 +16,7 @@ use hand_in::{Found, HandIn};
 use journal::{Journal, Judgement};
 use marks::{Mark, Marks, Status, Student};
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
 
 /// How much of the compiler's message goes into a reason.
 const MESSAGE_LINES: usize = 20;
@@ -27,40 +28,43 @@ fn key(slug: &str, found: &Found) -> String {
     format!("{slug} {}", found.digest)
 }
 
-pub fn run(workbook: &Workbook, options: &Options, arguments: &Grade) -> Result<bool> {
-    if arguments.format == Some(MarksFormat::Gradescope) && arguments.dirs.len() > 1 {
+pub fn run(workbook: &Workbook, options: &Options, arguments: &Arguments) -> Result<bool> {
+    let (dirs, wrap) = (arguments.list::<PathBuf>("dir"), arguments.optional::<String>("wrap"));
+    let format = arguments.optional("format");
+    if format == Some(MarksFormat::Gradescope) && dirs.len() > 1 {
         bail!(
             "Gradescope's results.json is about one student. Name one folder, or use `--format json`."
         );
     }
-    if let Some(absent) = arguments.dirs.iter().find(|dir| dir.symlink_metadata().is_err()) {
+    if let Some(absent) = dirs.iter().find(|dir| dir.symlink_metadata().is_err()) {
         bail!(
             "there is no hand-in {}. Name a folder for each student; `--only` takes commas, as in `--only 1,2`.",
             files::shown(absent)
         );
     }
-    let exercises = workbook.select(&arguments.only)?;
+    let exercises = workbook.select(&arguments.list("only"))?;
     let references = exercises.iter().map(Reference::load).collect::<Result<Vec<_>>>()?;
     let solutions = exercises.iter().map(Exercise::solution_source).collect::<Result<Vec<_>>>()?;
-    let hand_ins: Vec<_> =
-        arguments.dirs.iter().map(|dir| HandIn::read(dir, workbook, &exercises)).collect();
+    let hand_ins: Vec<_> = dirs.iter().map(|dir| HandIn::read(dir, workbook, &exercises)).collect();
     let mut runner = Runner::new(workbook, options)?.shared_by(hand_ins.len() * exercises.len());
-    runner.sandbox = Some(Sandbox::new(arguments.wrap.as_deref())?);
+    runner.sandbox = Some(Sandbox::new(wrap.as_deref())?);
 
     // A journal is picked up only by the same marking: the same class, rules and solutions.
     let mut identity: Vec<_> =
-        arguments.dirs.iter().map(|dir| format!("{:?}", std::path::absolute(dir).ok())).collect();
+        dirs.iter().map(|dir| format!("{:?}", std::path::absolute(dir).ok())).collect();
     for ((exercise, reference), solution) in exercises.iter().zip(&references).zip(&solutions) {
         identity.push(format!(
             "{} {:?} {reference:?} {:?}",
             runner.key(Job::new(exercise, solution)),
             exercise.manifest,
-            arguments.wrap
+            wrap
         ));
     }
     let name = format!("{}.jsonl", &files::digest(identity.iter().map(String::as_bytes))[..16]);
-    let journal =
-        Journal::open(workbook.state_folder().join("marking").join(name), arguments.seed)?;
+    let journal = Journal::open(
+        workbook.state_folder().join("marking").join(name),
+        arguments.optional("seed"),
+    )?;
     let seed = journal.seed;
     ui::note(&format!("Marking with seed {seed}. To mark again with it, add `--seed {seed}`."));
 
@@ -68,7 +72,7 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &Grade) -> Result<
     let students =
         hand_ins.iter().map(|hand_in| student(hand_in, &exercises, &judgements)).collect();
     let marks = Marks { seed, device: runner.device, students };
-    write(&marks, arguments)?;
+    write(&marks, format, arguments.optional("out"))?;
     let mut names = HashSet::new();
     for student in &marks.students {
         if !names.insert(&student.name) {
@@ -245,21 +249,21 @@ fn student(hand_in: &HandIn, exercises: &[Exercise], judgements: &Judgements) ->
     }
 }
 
-fn write(marks: &Marks, arguments: &Grade) -> Result<()> {
-    let by_ending = match arguments.out.as_ref().and_then(|path| path.extension()?.to_str()) {
+fn write(marks: &Marks, format: Option<MarksFormat>, out: Option<PathBuf>) -> Result<()> {
+    let by_ending = match out.as_ref().and_then(|path| path.extension()?.to_str()) {
         Some("json") => MarksFormat::Json,
         Some("xml") => MarksFormat::Junit,
         _ => MarksFormat::Csv,
     };
-    let text = match arguments.format.unwrap_or(by_ending) {
+    let text = match format.unwrap_or(by_ending) {
         // Without the byte-order mark, Excel reads a file's accents wrongly.
-        MarksFormat::Csv if arguments.out.is_some() => format!("\u{feff}{}", marks.csv()?),
+        MarksFormat::Csv if out.is_some() => format!("\u{feff}{}", marks.csv()?),
         MarksFormat::Csv => marks.csv()?,
         MarksFormat::Json => marks.json(),
         MarksFormat::Junit => marks.junit(),
         MarksFormat::Gradescope => marks.gradescope(),
     };
-    match &arguments.out {
+    match &out {
         Some(path) => {
             files::write(path, text).map(|()| ui::note(&format!("Wrote {}.", files::shown(path))))
         }

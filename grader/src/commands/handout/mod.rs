@@ -2,7 +2,7 @@
 
 pub mod contents;
 
-use crate::cli::Handout;
+use crate::cli::Arguments;
 use crate::files::{self, FORMAT, shown};
 use crate::source::Source;
 use crate::tree::Tree;
@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 const LEDGER: &str = ".handout.toml";
 
@@ -31,8 +31,8 @@ fn digest(contents: &[u8]) -> String {
         .map_or(contents, |text| text.as_bytes())])
 }
 
-pub fn run(workbook: &Workbook, arguments: &Handout) -> Result<bool> {
-    let Handout { dir, names, no_explicit_hints, explicit_hints } = arguments;
+pub fn run(workbook: &Workbook, arguments: &Arguments) -> Result<bool> {
+    let dir = &arguments.value::<PathBuf>("dir");
     if !dir.exists() && dir.to_str().is_some_and(|name| name.parse::<u8>().is_ok()) {
         bail!(
             "{} looks like an exercise. The folder comes first, as in `{}`.",
@@ -41,7 +41,8 @@ pub fn run(workbook: &Workbook, arguments: &Handout) -> Result<bool> {
         );
     }
     let mut ledger = open_ledger(dir)?;
-    ledger.explicit_hints = *explicit_hints || (ledger.explicit_hints && !no_explicit_hints);
+    ledger.explicit_hints = arguments.flag("explicit-hints")
+        || (ledger.explicit_hints && !arguments.flag("no-explicit-hints"));
     let earlier = if dir.join("exercises").is_dir() {
         files::entries(&dir.join("exercises"))?
     } else {
@@ -53,7 +54,7 @@ pub fn run(workbook: &Workbook, arguments: &Handout) -> Result<bool> {
         .map(|name| (parse_name(&name).1, name))
         .collect();
     // What was handed out before stays in the copy, and is brought up to date too.
-    let named = workbook.select(names)?;
+    let named = workbook.select(&arguments.list("names"))?;
     let is_wanted = |slug: &&String| {
         earlier.contains_key(*slug) || named.iter().any(|exercise| exercise.slug == **slug)
     };

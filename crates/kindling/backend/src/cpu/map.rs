@@ -3,7 +3,7 @@
 use super::strided::{BLOCK, Strided};
 use super::threads::{self, GRAIN};
 use super::vector::{self, exp, tanh, vectorized};
-use crate::backend::{Axis, Formula, MapOp, View};
+use crate::{Axis, Formula, MapOp, View};
 
 /// # Safety
 /// The views have one shape and lie in live memory. Each input is `out` itself or apart from it.

@@ -1,8 +1,7 @@
 //! Matrix products through cuBLAS, in plain `f32`: its default mode uses no TF32.
 
-use super::device_error;
-use crate::backend::{Span, View};
-use crate::error::{Error, Result, invalid};
+use crate::error::{Error, Result};
+use crate::{Span, View};
 use cudarc::cublas::result::{self as cublas, CublasError};
 use cudarc::cublas::sys::{self, cublasOperation_t as Operation};
 use std::cell::Cell;
@@ -14,11 +13,11 @@ pub struct Blas {
 }
 
 fn failed(error: CublasError) -> Error {
-    device_error(format!("cuBLAS failed ({:?})", error.0))
+    Error::Device(format!("cuBLAS failed ({:?})", error.0))
 }
 
 fn int(size: usize) -> Result<i32> {
-    size.try_into().map_err(|_| invalid(format!("cuBLAS takes sizes below 2^31, not {size}")))
+    size.try_into().map_err(|_| Error::Shape(format!("cuBLAS takes sizes below 2^31, not {size}")))
 }
 
 impl Blas {

@@ -2,7 +2,7 @@
 
 use super::threads;
 use super::vector::{self, exp, sum_of, vectorized};
-use crate::backend::Axis;
+use crate::Axis;
 
 pub fn forward(out: &mut [f32], x: &[f32], axis: Axis, log: bool) {
     for_each_lane(out, x, x, axis, &|out, x, _| {

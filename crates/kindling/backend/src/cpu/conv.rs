@@ -6,7 +6,7 @@
 use super::matmul::{Matrix, multiply};
 use super::threads;
 use super::vector::vectorized;
-use crate::backend::Window;
+use crate::Window;
 use std::ops::Range;
 
 /// The batch is cut into this many parts whatever the number of threads, so that the weight's

@@ -1,7 +1,7 @@
 //! Reads and writes a strided view a block at a time, so that arithmetic only ever sees slices.
 
 use super::pointer;
-use crate::backend::View;
+use crate::View;
 use crate::layout::{Layout, MAX_DIMS};
 
 /// Elements in a block. A few of them fit the first-level cache.

@@ -2,7 +2,7 @@
 
 use super::vector::{sum_of, vectorized};
 use super::{pointer, read, threads, write};
-use crate::backend::{Span, View};
+use crate::{Span, View};
 
 /// A product of fewer multiplications than this stays on one thread.
 const WORTH_SHARING: usize = 1 << 20;

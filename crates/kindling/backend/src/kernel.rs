@@ -227,18 +227,3 @@ pub struct AdamStep {
     pub root_correction: f32,
     pub eps: f32,
 }
-
-/// The `index`th random number under `key`, by SplitMix64. `kernels.cu` has the same function.
-#[inline(always)]
-pub fn random_bits(key: u64, index: u64) -> u64 {
-    let mut bits = key.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ (bits >> 31)
-}
-
-/// The top 24 bits as a number in `[0, 1)`.
-#[inline(always)]
-pub fn unit_interval(bits: u64) -> f32 {
-    (bits >> 40) as u32 as f32 / (1 << 24) as f32
-}

@@ -1,7 +1,7 @@
 //! Shapes only: counts bytes for programs too large to run.
 
 use super::{Driver, Kernel};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use std::cell::Cell;
 
 #[derive(Default)]
@@ -36,5 +36,5 @@ impl Driver for Dry {
 }
 
 pub fn no_values() -> Error {
-    Error::new(ErrorKind::Device, "a dry device has shapes but no values; use a cpu or cuda device")
+    Error::Device("a dry device has shapes but no values; use a cpu or cuda device".to_owned())
 }

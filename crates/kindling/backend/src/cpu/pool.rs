@@ -1,7 +1,7 @@
 //! Max pooling.
 
 use super::threads;
-use crate::backend::Window;
+use crate::Window;
 
 pub fn forward(out: &mut [f32], indices: &mut [i64], x: &[f32], w: &Window) {
     let (pixels, outputs) = (w.height * w.width, w.out_height * w.out_width);

@@ -8,7 +8,7 @@ mod launch;
 mod module;
 
 use super::{Driver, Kernel};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use cudarc::driver::{DriverError, result as driver, sys};
 
 pub struct Cuda {
@@ -23,37 +23,22 @@ struct Context {
     handle: sys::CUcontext,
 }
 
-fn device_error(message: impl Into<Box<str>>) -> Error {
-    Error::new(ErrorKind::Device, message)
-}
-
 /// Names the call that failed. cudarc's own message would call the driver again.
 fn failed(action: &'static str) -> impl Fn(DriverError) -> Error {
-    move |error| device_error(format!("the CUDA driver could not {action} ({:?})", error.0))
-}
-
-/// Whether NVIDIA's driver library can be loaded.
-pub fn has_driver() -> bool {
-    // SAFETY: this only tries to load the library.
-    unsafe { sys::is_culib_present() }
-}
-
-/// Whether cuBLAS can be loaded.
-pub fn has_cublas() -> bool {
-    // SAFETY: this only tries to load the library.
-    unsafe { cudarc::cublas::sys::is_culib_present() }
+    move |error| Error::Device(format!("the CUDA driver could not {action} ({:?})", error.0))
 }
 
 impl Cuda {
     pub fn open() -> Result<Self> {
         // Ask first: cudarc panics if a library is missing.
-        if !has_driver() {
-            return Err(device_error("no NVIDIA driver was found"));
+        // SAFETY: this only tries to load the library.
+        if !unsafe { sys::is_culib_present() } {
+            return Err(Error::Device("no NVIDIA driver was found".to_owned()));
         }
-        if !has_cublas() {
-            return Err(device_error(
-                "there is an NVIDIA driver, but cuBLAS 12 or 13 was not found",
-            ));
+        // SAFETY: as above.
+        if !unsafe { cudarc::cublas::sys::is_culib_present() } {
+            let message = "there is an NVIDIA driver, but cuBLAS 12 or 13 was not found";
+            return Err(Error::Device(message.to_owned()));
         }
         driver::init().map_err(failed("start"))?;
         let device = driver::device::get(0).map_err(failed("find a GPU"))?;

@@ -2,7 +2,7 @@
 
 use super::threads::{self, GRAIN};
 use super::vector::vectorized;
-use crate::backend::{AdamStep, SgdStep};
+use crate::{AdamStep, SgdStep};
 
 pub fn sgd(weight: &mut [f32], grad: &[f32], velocity: &mut [f32], step: SgdStep) {
     let SgdStep { lr, weight_decay, momentum, intake, nesterov } = step;

@@ -171,7 +171,7 @@ fn arity(op: MapOp) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use crate::backend::{Axis, Backend, Kernel, Span};
+    use crate::{Axis, Backend, Kernel, Span};
 
     fn softmax<'a>(out: Span<'a>, x: Span<'a>) -> Kernel<'a> {
         Kernel::Softmax { out, x, axis: Axis { outer: 1, size: 4, inner: 1 }, log: false }

@@ -1,21 +1,31 @@
-//! Raw memory and kernels, behind one small trait.
+//! The engine's lowest layer: raw memory, and every loop over a tensor's elements. It is internal to
+//! `kindling`, and its API may change.
 //!
-//! This module is the boundary of the engine's `unsafe` code. What it offers is safe: a [`Span`]
-//! lies inside a live [`Segment`], and a kernel runs only after it has been checked to stay inside
-//! its spans.
+//! It is a crate of its own so that it alone can be optimised in the dev profile. What is generic or
+//! `#[inline]` is compiled with its caller, so a function with such a loop must be neither.
+//!
+//! All of the engine's `unsafe` code is here, and what it offers is safe: a [`Span`] lies inside a
+//! live [`Segment`], and a kernel runs only after it has been checked to stay inside its spans.
+#![allow(unsafe_code)]
 
 mod bounds;
+pub mod bytes;
 mod cpu;
+#[cfg(feature = "cuda")]
 mod cuda;
 mod dry;
+mod error;
 mod kernel;
+pub mod layout;
+pub mod random;
+pub mod summary;
 
 pub use cpu::set_num_threads;
-pub use cuda::{has_cublas, has_driver};
 pub use dry::no_values;
+pub use error::Error;
 pub use kernel::*;
 
-use crate::error::Result;
+use error::Result;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
@@ -70,7 +80,10 @@ impl Backend {
     }
 
     pub fn cuda() -> Result<Self> {
-        Ok(Self(Rc::new(cuda::Cuda::open()?)))
+        #[cfg(feature = "cuda")]
+        return Ok(Self(Rc::new(cuda::Cuda::open()?)));
+        #[cfg(not(feature = "cuda"))]
+        Err(Error::Device("the engine was built without its `cuda` feature".to_owned()))
     }
 
     pub fn dry() -> Self {

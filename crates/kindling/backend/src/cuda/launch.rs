@@ -2,8 +2,8 @@
 
 use super::Cuda;
 use super::module::Grid;
-use crate::backend::{Axis, Kernel, Norm, View};
 use crate::error::Result;
+use crate::{Axis, Kernel, Norm, View};
 use std::any::Any;
 
 /// `Norm` in `kernels.cu`, without its pointers.

@@ -1,7 +1,7 @@
 //! Kernels that choose elements: by label, by row number or by mask.
 
 use super::vector::{exp, vectorized};
-use crate::backend::{Axis, random_bits, unit_interval};
+use crate::{Axis, random};
 
 /// Where the element lies that `label` names in line `lane`.
 fn labelled(lane: usize, label: i64, axis: Axis) -> usize {
@@ -39,7 +39,7 @@ pub fn scatter(table: &mut [f32], x: &[f32], indices: &[i64], width: usize) {
 
 pub fn random_mask(mask: &mut [u8], key: u64, p: f32) {
     for (index, keep) in (0..).zip(mask) {
-        *keep = u8::from(unit_interval(random_bits(key, index)) >= p);
+        *keep = u8::from(random::unit_interval(random::bits(key, index)) >= p);
     }
 }
 

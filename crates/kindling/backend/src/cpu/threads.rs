@@ -17,12 +17,6 @@ thread_local! {
 }
 
 /// Sets how many threads the calling thread's CPU work may use, itself included.
-///
-/// The default is one for each core, up to eight. Results are the same to the bit with any number.
-///
-/// ```
-/// kindling::set_num_threads(1);
-/// ```
 pub fn set_num_threads(count: usize) {
     COUNT.set(Some(count.max(1)));
     HELPERS.take();

@@ -2,7 +2,7 @@
 
 use super::threads;
 use super::vector::{self, sum_of, vectorized};
-use crate::backend::Axis;
+use crate::Axis;
 use std::ops::Range;
 
 /// The stretches of a tensor that make up one group.

@@ -1,6 +1,6 @@
 //! Shapes and strides: where in its buffer each element of a tensor lies.
 
-use crate::error::{Result, require};
+use crate::error::{Error, Result};
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
@@ -64,7 +64,9 @@ pub struct Layout {
 impl Layout {
     /// Row after row, with no gaps.
     pub fn contiguous(shape: &[usize]) -> Result<Self> {
-        require!(shape.len() <= MAX_DIMS, "{shape:?} has more than {MAX_DIMS} dimensions");
+        if shape.len() > MAX_DIMS {
+            return Err(Error::Shape(format!("{shape:?} has more than {MAX_DIMS} dimensions")));
+        }
         let sizes: Dims = shape.iter().copied().collect();
         let mut strides = sizes;
         let mut count = 1_usize;
@@ -72,7 +74,9 @@ impl Layout {
             strides[dim] = count;
             count = count.saturating_mul(shape[dim].max(1));
         }
-        require!(count <= MAX_ELEMENTS, "the size of {shape:?} overflows");
+        if count > MAX_ELEMENTS {
+            return Err(Error::Shape(format!("the size of {shape:?} overflows")));
+        }
         Ok(Self { shape: sizes, strides, offset: 0 })
     }
 
@@ -163,7 +167,9 @@ impl Layout {
     /// The same elements under another shape, or `None` if that would need a copy.
     pub fn reshape(&self, shape: &[usize]) -> Result<Option<Self>> {
         let mut reshaped = Self { offset: self.offset, ..Self::contiguous(shape)? };
-        require!(reshaped.numel() == self.numel(), "cannot make {:?} into {shape:?}", self.shape);
+        if reshaped.numel() != self.numel() {
+            return Err(Error::Shape(format!("cannot make {:?} into {shape:?}", self.shape)));
+        }
         if self.is_contiguous() {
             return Ok(Some(reshaped));
         }
@@ -190,7 +196,9 @@ pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Dims> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
     let mut shape: Dims = long.iter().copied().collect();
     for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
-        require!(*size == other || *size == 1 || other == 1, "{a:?} and {b:?} do not broadcast");
+        if *size != other && *size != 1 && other != 1 {
+            return Err(Error::Shape(format!("{a:?} and {b:?} do not broadcast")));
+        }
         if *size == 1 {
             *size = other;
         }

@@ -1,0 +1,23 @@
+//! Numbers to and from little-endian bytes, which is how GPUs and safetensors files have them.
+
+pub fn from_f32(values: &[f32]) -> Vec<u8> {
+    Vec::from_iter(values.iter().map(|value| value.to_le_bytes())).into_flattened()
+}
+
+pub fn from_i64(values: &[i64]) -> Vec<u8> {
+    Vec::from_iter(values.iter().map(|value| value.to_le_bytes())).into_flattened()
+}
+
+pub fn to_f32(bytes: &[u8]) -> Vec<f32> {
+    bytes.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect()
+}
+
+pub fn to_i64(bytes: &[u8]) -> Vec<i64> {
+    bytes.as_chunks().0.iter().map(|bytes| i64::from_le_bytes(*bytes)).collect()
+}
+
+/// The lowest and the highest of these `i64`s. Where there are none, the first is the larger.
+pub fn i64_bounds(bytes: &[u8]) -> (i64, i64) {
+    let values = bytes.as_chunks().0.iter().map(|bytes| i64::from_le_bytes(*bytes));
+    values.fold((i64::MAX, i64::MIN), |(low, high), value| (low.min(value), high.max(value)))
+}
