@@ -1,5 +1,8 @@
 //! Matrix products.
 
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+
 use super::vector::{sum_of, vectorized};
 use super::{pointer, read, threads, write};
 use crate::{Span, View};
@@ -35,6 +38,10 @@ impl<'a> Matrix<'a> {
 
     fn some_rows(self, first: usize, rows: usize) -> Self {
         Self { data: &self.data[first * self.row_stride..], rows, ..self }
+    }
+
+    fn some_columns(self, first: usize, columns: usize) -> Self {
+        self.transposed().some_rows(first, columns).transposed()
     }
 
     fn get(&self, row: usize, column: usize) -> f32 {
@@ -86,7 +93,7 @@ pub unsafe fn batched(out: Span<'_>, a: View<'_>, b: View<'_>, add: bool) {
         let count = share.min(length - start);
         let (a, b, offset) = match m >= n {
             true => (a.some_rows(start, count), b, start * n),
-            false => (a, b.transposed().some_rows(start, count).transposed(), start),
+            false => (a, b.some_columns(start, count), start),
         };
         // SAFETY: each task writes its own rows, or its own columns, of `out`.
         unsafe { general(pointer::<f32>(first).add(offset), n, a, b, add) }
@@ -110,7 +117,12 @@ pub fn multiply(out: &mut [f32], a: Matrix<'_>, b: Matrix<'_>, add: bool) {
 /// `out` has `a.rows` rows of `b.columns` elements, `pitch` apart, which nothing else uses meanwhile.
 unsafe fn general(out: *mut f32, pitch: usize, a: Matrix<'_>, b: Matrix<'_>, add: bool) {
     assert!(a.is_whole() && b.is_whole() && a.columns == b.rows);
-    // SAFETY: the line above has checked the factors, and the caller vouches for `out`.
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512f") {
+        // SAFETY: the factors and the processor have been checked, and the caller vouches for `out`.
+        return unsafe { avx512::product(out, pitch, a, b, add) };
+    }
+    // SAFETY: the factors have been checked, and the caller vouches for `out`.
     #[rustfmt::skip]
     unsafe {
         matrixmultiply::sgemm(

@@ -1,0 +1,167 @@
+//! A product for processors with AVX-512, where it takes two thirds of `matrixmultiply`'s time.
+//!
+//! That crate first copies both factors into its own layout, which suits large square matrices
+//! better than a batch of 64. This copies one, and reads the other where it is.
+
+use super::Matrix;
+use std::arch::x86_64::{
+    _mm512_fmadd_ps, _mm512_loadu_ps, _mm512_set1_ps, _mm512_setzero_ps, _mm512_storeu_ps,
+};
+
+/// The elements of a vector, and of a cache line.
+const LANES: usize = 16;
+/// A *tile* of the result is added up in the registers: this many rows, of up to four vectors.
+const ROWS: usize = 6;
+const MAX_WIDTH: usize = 4 * LANES;
+/// A sum is added up in runs of this many terms, however the work is cut otherwise.
+const TERMS: usize = 1024;
+/// The elements that are copied at a time. They have to stay in the second-level cache.
+const BLOCK: usize = TERMS * MAX_WIDTH;
+
+type Tile = [[f32; MAX_WIDTH]; ROWS];
+
+/// # Safety
+/// As for [`super::general`], with `a` and `b` checked, on a processor that has AVX-512.
+#[target_feature(enable = "avx512f")]
+pub unsafe fn product(out: *mut f32, pitch: usize, a: Matrix<'_>, b: Matrix<'_>, add: bool) {
+    // A copy that transposes is slow. If `b` needs one and is the larger, work out (bᵀ aᵀ)ᵀ.
+    let (a, b, [down, across]) = match b.column_stride != 1 && a.rows < b.columns {
+        true => (b.transposed(), a.transposed(), [1, pitch]),
+        false => (a, b, [pitch, 1]),
+    };
+    let width = if b.columns > MAX_WIDTH / 2 { MAX_WIDTH } else { MAX_WIDTH / 2 };
+    let multiply = if width == MAX_WIDTH { multiply::<4> } else { multiply::<2> };
+    let most_terms = TERMS.min(b.rows);
+    let most_columns = width * (BLOCK / most_terms / width).min(b.columns.div_ceil(width));
+    let mut room = vec![0.0; most_terms * most_columns + LANES];
+    let aligned = room.as_ptr().align_offset(LANES * size_of::<f32>());
+    let mut tile = [[0.0; MAX_WIDTH]; ROWS];
+    for first_term in (0..b.rows).step_by(TERMS) {
+        let (terms, add) = (TERMS.min(b.rows - first_term), add || first_term > 0);
+        let (a, b) = (a.some_columns(first_term, terms), b.some_rows(first_term, terms));
+        for first_column in (0..b.columns).step_by(most_columns) {
+            let b = b.some_columns(first_column, most_columns.min(b.columns - first_column));
+            let panels = &mut room[aligned..][..terms * b.columns.next_multiple_of(width)];
+            copy_into_panels(panels, width, b);
+            for row in (0..a.rows).step_by(ROWS) {
+                let a = a.some_rows(row, ROWS.min(a.rows - row));
+                for (column, panel) in (0..).step_by(width).zip(panels.chunks(terms * width)) {
+                    let columns = width.min(b.columns - column);
+                    // SAFETY: `a` is whole and has `terms` columns, and the tile is cut to fit `out`.
+                    unsafe {
+                        multiply(&mut tile, a, panel);
+                        let corner = out.add(row * down + (first_column + column) * across);
+                        store(corner, [down, across], &tile[..a.rows], columns, add);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `a` is whole, and has a column for each of the panel's rows of `VECTORS` vectors.
+#[target_feature(enable = "avx512f")]
+unsafe fn multiply<const VECTORS: usize>(tile: &mut Tile, a: Matrix<'_>, panel: &[f32]) {
+    // Past the last row, that row is done again, and the sums are not used.
+    let rows: [_; ROWS] = std::array::from_fn(|i| a.some_rows(i.min(a.rows - 1), 1).data.as_ptr());
+    let panel = panel.as_chunks::<LANES>().0.as_chunks::<VECTORS>().0;
+    let mut sums = [[_mm512_setzero_ps(); VECTORS]; ROWS];
+    // SAFETY: each load and store is of one whole chunk, and the caller vouches for `a`.
+    unsafe {
+        for (term, vectors) in panel.iter().enumerate() {
+            for (sums, row) in sums.iter_mut().zip(rows) {
+                let factor = _mm512_set1_ps(*row.add(term * a.column_stride));
+                for (sum, vector) in sums.iter_mut().zip(vectors) {
+                    *sum = _mm512_fmadd_ps(factor, _mm512_loadu_ps(vector.as_ptr()), *sum);
+                }
+            }
+        }
+        for (row, sums) in tile.iter_mut().zip(sums) {
+            for (chunk, sum) in row.as_chunks_mut::<LANES>().0.iter_mut().zip(sums) {
+                _mm512_storeu_ps(chunk.as_mut_ptr(), sum);
+            }
+        }
+    }
+}
+
+/// Cuts `b` into panels of `width` columns, each of which lies row after row.
+#[target_feature(enable = "avx512f")]
+fn copy_into_panels(panels: &mut [f32], width: usize, b: Matrix<'_>) {
+    for row in 0..b.rows {
+        for first in (0..b.columns).step_by(width) {
+            let to = &mut panels[first * b.rows + row * width..][..width.min(b.columns - first)];
+            let from = &b.data[row * b.row_stride + first * b.column_stride..];
+            match b.column_stride {
+                1 => to.copy_from_slice(&from[..to.len()]),
+                stride => to.iter_mut().enumerate().for_each(|(i, to)| *to = from[i * stride]),
+            }
+        }
+    }
+}
+
+/// # Safety
+/// From `corner` on, there are that many rows and columns at these strides, for this thread alone.
+#[target_feature(enable = "avx512f")]
+unsafe fn store(
+    corner: *mut f32,
+    [down, across]: [usize; 2],
+    sums: &[[f32; MAX_WIDTH]],
+    columns: usize,
+    add: bool,
+) {
+    let put = |out: &mut f32, sum: f32| *out = if add { *out + sum } else { sum };
+
+    for (row, sums) in sums.iter().enumerate() {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            let first = corner.add(row * down);
+            if across == 1 {
+                let out = std::slice::from_raw_parts_mut(first, columns);
+                out.iter_mut().zip(sums).for_each(|(out, &sum)| put(out, sum));
+            } else {
+                (0..columns).for_each(|i| put(&mut *first.add(i * across), sums[i]));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random;
+
+    /// Small whole numbers, whose sums are exact in any order.
+    fn numbers(key: u64, count: usize) -> Vec<f32> {
+        (0..count as u64).map(|index| (random::bits(key, index) % 9) as f32 - 4.0).collect()
+    }
+
+    fn matrix(data: &[f32], rows: usize, columns: usize, transposed: bool) -> Matrix<'_> {
+        match transposed {
+            true => Matrix::new(data, columns, rows).transposed(),
+            false => Matrix::new(data, rows, columns),
+        }
+    }
+
+    #[test]
+    fn it_gives_the_plain_sum_at_every_edge() {
+        let shapes = [(1, 1, 1), (6, 3, 32), (7, 5, 65), (70, 9, 33), (13, TERMS + 1, 130)];
+        if !is_x86_feature_detected!("avx512f") {
+            return;
+        }
+        for ((m, k, n), case) in shapes.into_iter().flat_map(|s| (0..8).map(move |c| (s, c))) {
+            let (a, b, add) = (numbers(1, m * k), numbers(2, k * n), case & 4 > 0);
+            let (a, b) = (matrix(&a, m, k, case & 1 > 0), matrix(&b, k, n, case & 2 > 0));
+            // Each row has a gap after it, and the last a whole row, which must stay as they are.
+            let (pitch, mut out) = (n + 3, numbers(3, (m + 1) * (n + 3)));
+            let mut expected = out.clone();
+            for (i, j) in (0..m).flat_map(|i| (0..n).map(move |j| (i, j))) {
+                let start = if add { out[i * pitch + j] } else { 0.0 };
+                expected[i * pitch + j] = (0..k).fold(start, |s, t| s + a.get(i, t) * b.get(t, j));
+            }
+            // SAFETY: `out` has those rows, and the processor has AVX-512.
+            unsafe { product(out.as_mut_ptr(), pitch, a, b, add) };
+            assert!(out == expected, "{m}×{k}×{n}, case {case}");
+        }
+    }
+}
