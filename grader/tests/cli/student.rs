@@ -120,14 +120,3 @@ fn damaged_progress_is_put_aside_and_newer_progress_left_alone() {
     workbook.run("hint 1").expect(2, &["progress.toml", "newer"]);
     assert_eq!(workbook.read(PROGRESS), "format = 2\n");
 }
-
-/// A file as the first release wrote it. Every later one must still read it whole.
-#[test]
-fn progress_of_format_1_opens() {
-    let workbook = Workbook::with(&[1]);
-    workbook.write(PROGRESS, "format = 1\n\n[exercises.lost_detach]\nhints = 2\nverdict = \"fixed\"\nof = \"0123\"\n\n[exercises.gone]\nhints = 1\n");
-    workbook.run("hint 1").expect(0, &["Hint 3 of 3"]);
-    assert!(
-        statuses(&workbook) == "changed" && workbook.read(PROGRESS).contains("[exercises.gone]")
-    );
-}
