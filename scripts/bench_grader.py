@@ -1,13 +1,16 @@
 """Times the grader, in a fresh copy of the last commit. It needs Linux.
 
-loop   a fresh clone to its first verdict, and a save to its verdict, beside rustlings 6.5.0
+first  a fresh clone to its first verdict, beside installing rustlings 6.5.0
+save   a save to its verdict, beside rustlings
 runs   the time and the host memory of each starter and solution
 class  marking 10 and 100 hand-ins of 24 distinct sources each
 scope  the Gradescope zip, on half a core
 scale  ten times the steps, the live tensors, the graph nodes and the exercises
+record the cost of recording, as a share of the `mlp` step
 """
 
 import argparse
+import json
 import os
 import shutil
 import statistics
@@ -19,6 +22,23 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 GRADER = "target/debug/grader"
 ROUNDS = 3
+# A dry device does no arithmetic. What is left of a step there is recording, and all other bookkeeping.
+RECORDING = """
+mod workloads;
+
+fn main() -> std::process::ExitCode {
+    kindling::set_num_threads(1);
+    lab::run(|lab| {
+        for (device, steps) in [(lab.device().clone(), 100), (kindling::Device::dry(), 5000)] {
+            let workload = workloads::Workload::new("mlp", &device)?;
+            let start = std::time::Instant::now();
+            lab.steps(0..steps).try_for_each(|_| workload.step().map(drop))?;
+            println!("a recorded mlp step on {}: {:.3?}", device.kind(), start.elapsed() / steps);
+        }
+        Ok(())
+    })
+}
+"""
 
 
 def seconds(folder: Path, *command: str | Path) -> float:
@@ -44,17 +64,35 @@ def after_edits(folder: Path, main: Path, *command: str | Path) -> float:
     return statistics.median(times[1:])
 
 
-def student_loop(work: Path, clone: Path) -> None:
-    install = ["cargo", "install", "rustlings", "--version", "6.5.0", "--locked", "--root", str(work)]
+def install_rustlings(work: Path) -> float:
+    install = ["cargo", "install", "rustlings", "--version", "6.5.0", "--locked", "--force", "--root", str(work)]
     try:
-        peer = seconds(work, *install, "--offline")
+        return seconds(work, *install, "--offline")
     except AssertionError:
         seconds(work, *install)  # This downloads the crates, so it is not the run to time.
-        peer = seconds(work, *install, "--force")
-    first = seconds(clone, "cargo", "run", "-p", "grader", "--", "check", "1")
-    print(f"first verdict: {first:.1f} s; cargo install rustlings: {peer:.1f} s; ratio {first / peer:.2f}")
+        return seconds(work, *install, "--offline")
+
+
+def first_verdict(work: Path, clone: Path) -> None:
+    def from_nothing(*environment: str) -> float:
+        shutil.rmtree(clone / "target", ignore_errors=True)
+        return seconds(clone, "env", *environment, "cargo", "run", "-p", "grader", "--", "check", "1")
+
+    # With a driver to find, the grader builds the CUDA back end too.
+    stand_in = subprocess.check_output(["cargo", "run", "-q", "-p", "standin"], cwd=ROOT, text=True).strip()
+    rounds = [
+        (install_rustlings(work), from_nothing(f"LD_LIBRARY_PATH={stand_in}"), from_nothing()) for _ in range(ROUNDS)
+    ]
+    print("each round's rustlings, with a driver, and without:", [[round(x, 1) for x in times] for times in rounds])
+    peer, with_driver, without = map(statistics.median, zip(*rounds))
+    for name, value in [("no driver", without), ("the stand-in as the driver", with_driver)]:
+        print(f"first verdict, {name}: {value:.1f} s; rustlings: {peer:.1f} s; ratio {value / peer:.2f}")
     print(f"then the bare command: {seconds(clone, GRADER):.2f} s, and unchanged: {seconds(clone, GRADER):.2f} s")
 
+
+def save_to_verdict(work: Path, clone: Path) -> None:
+    if not (work / "bin/rustlings").exists():
+        install_rustlings(work)
     seconds(work, "bin/rustlings", "init")
     course = work / "rustlings"
     exercise = course / "exercises/01_variables/variables1.rs"
@@ -156,18 +194,31 @@ def scaling(clone: Path) -> None:
         print(f"{total} exercises: list {median('list'):.3f} s")
 
 
+def recording(clone: Path) -> None:
+    source = clone / "target/recording"
+    source.mkdir()
+    shutil.copy(clone / "crates/kindling/examples/step_time/workloads.rs", source)
+    (source / "main.rs").write_text(RECORDING)
+    command: list[str | Path] = [GRADER, "check", "1", "--json", "--device", "cpu", "--source", source]
+    print(json.loads(subprocess.run(command, cwd=clone, capture_output=True).stdout)["exercises"][0]["output"], end="")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measure", choices=["loop", "runs", "class", "scope", "scale"], nargs="+")
+    parser.add_argument("measure", choices=["first", "save", "runs", "class", "scope", "scale", "record"], nargs="+")
     measures = parser.parse_args().measure
     os.environ.pop("CARGO_TARGET_DIR", None)
     with tempfile.TemporaryDirectory() as name:
         work, clone = Path(name), Path(name) / "clone"
         seconds(work, "git", "clone", ROOT, clone)
         seconds(clone, "cargo", "fetch")
-        if "loop" in measures:
-            student_loop(work, clone)
+        if "first" in measures:
+            first_verdict(work, clone)
         seconds(clone, "cargo", "run", "-p", "grader", "--", "check", "1")
+        if "save" in measures:
+            save_to_verdict(work, clone)
+        if "record" in measures:
+            recording(clone)
         if "runs" in measures:
             runs(work, clone)
         if "scope" in measures:
