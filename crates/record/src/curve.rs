@@ -139,19 +139,19 @@ impl Curve {
 
     fn add_row(&mut self, line: &str) -> Option<()> {
         let (step, rest) = line.trim().split_once(char::is_whitespace)?;
-        let numbers: Vec<u64> =
-            rest.split_whitespace().map(|cell| cell.parse().ok()).collect::<Option<_>>()?;
-        let [
-            device,
-            requested,
-            allocated,
-            reserved,
-            peak_requested,
-            peak_allocated,
-            peak_reserved,
-            workspace,
-            nodes,
-        ] = numbers.try_into().ok()?;
+        let mut cells = rest.split_whitespace();
+        let mut number = || cells.next()?.parse::<u64>().ok();
+        let device = number()?;
+        let counters = Counters {
+            requested: number()?,
+            allocated: number()?,
+            reserved: number()?,
+            peak_requested: number()?,
+            peak_allocated: number()?,
+            peak_reserved: number()?,
+            workspace: number()?,
+        };
+        let nodes = number().filter(|_| cells.next().is_none())?;
         let sample = if step == "end" {
             self.end.get_or_insert_default()
         } else {
@@ -161,15 +161,7 @@ impl Curve {
             self.samples.last_mut().filter(|_| is_next)?
         };
         sample.nodes = nodes;
-        sample.devices.push(Counters {
-            requested,
-            allocated,
-            reserved,
-            peak_requested,
-            peak_allocated,
-            peak_reserved,
-            workspace,
-        });
+        sample.devices.push(counters);
         (sample.devices.len() as u64 - 1 == device).then_some(())
     }
 }

@@ -7,7 +7,7 @@ use crate::judge::memory::{self, Thirds};
 use crate::judge::{self, Counter, Verdict, training};
 use crate::manifest::{Judged, Manifest};
 use crate::reference::Reference;
-use crate::run::{Job, Outcome, Run, Runner};
+use crate::run::{Job, Run, Runner};
 use crate::source::Source;
 use crate::ui::{self, Line, Tone};
 use crate::workbook::{Exercise, Workbook};
@@ -74,11 +74,7 @@ fn steady(which: &str, runs: &[Run]) -> Result<(), String> {
     for run in runs {
         let may_stop = which == "starter" && run.curve.out_of_memory;
         if let Some(finding) = judge::unfinished(&run.outcome).filter(|_| !may_stop) {
-            let details = if let Outcome::CompileError(message) = &run.outcome {
-                message.as_str()
-            } else {
-                ""
-            };
+            let details = run.compiler_message().unwrap_or_default();
             return Err(format!("The {which} must run to its end. {}\n{details}", finding.message));
         }
     }

@@ -88,7 +88,13 @@ fn snapshot(scene: &Scene, src: &Path) -> Value {
             ActionKind::OutOfMemory => &["oom"],
         };
         let entry = |name: &&str| {
-            let mut entry = json!({ "action": name, "size": action.size, "stream": 0, "time_us": index, "frames": frames(Some(&action.origin)) });
+            let mut entry = json!({
+                "action": name,
+                "size": action.size,
+                "stream": 0,
+                "time_us": index,
+                "frames": frames(Some(&action.origin)),
+            });
             match action.kind {
                 ActionKind::OutOfMemory => entry["device_free"] = json!(0),
                 _ => entry["addr"] = json!(address(action.segment, action.offset)),

@@ -11,7 +11,15 @@ pub fn run(workbook: &Workbook, as_json: bool) -> Result<bool> {
     let (exercises, progress) = (workbook.select(&[])?, Progress::load(workbook)?);
     let statuses: Vec<_> = exercises.iter().map(|exercise| progress.status(exercise)).collect();
     if as_json {
-        let entry = |(Exercise { slug, number, manifest, .. }, status): (&Exercise, &Status)| json!({ "name": slug, "number": number, "title": manifest.title.0, "chapter": manifest.chapter.0, "status": status.name() });
+        let entry = |(exercise, status): (&Exercise, &Status)| {
+            json!({
+                "name": exercise.slug,
+                "number": exercise.number,
+                "title": exercise.manifest.title.0,
+                "chapter": exercise.manifest.chapter.0,
+                "status": status.name(),
+            })
+        };
         let exercises: Vec<_> = exercises.iter().zip(&statuses).map(entry).collect();
         return ui::print_json(&json!({ "format": FORMAT, "exercises": exercises })).map(|()| true);
     }

@@ -5,7 +5,7 @@ use crate::cli::Options;
 use crate::files::{self, shown};
 use crate::judge::{Counter, Graded, memory};
 use crate::markup::escape;
-use crate::run::{Outcome, Runner};
+use crate::run::Runner;
 use crate::ui::plot::Focus;
 use crate::ui::{self, Tone, verdict};
 use crate::why::{self, Explanation};
@@ -74,7 +74,7 @@ fn section(graded: &Graded, explanation: Option<&Explanation>) -> String {
         verdict::budget(graded),
         plots(graded),
     );
-    if let Outcome::CompileError(message) = &graded.run.outcome {
+    if let Some(message) = graded.run.compiler_message() {
         html += &preformatted("The compiler's message", message);
     }
     if let Some(explanation) = explanation {

@@ -6,7 +6,7 @@ use crate::cli::Options;
 use crate::files::{self, shown};
 use crate::judge::{self, Graded};
 use crate::reference::Reference;
-use crate::run::{Job, Outcome, Runner};
+use crate::run::{Job, Runner};
 use crate::source::Source;
 use crate::ui::{self, Tone};
 use crate::workbook::{Exercise, Workbook};
@@ -125,11 +125,7 @@ fn attempt_problem(
     );
     let reason =
         graded.findings.first().map(|finding| finding.message.as_str()).unwrap_or_default();
-    let details = if let Outcome::CompileError(message) = &graded.run.outcome {
-        message.as_str()
-    } else {
-        ""
-    };
+    let details = graded.run.compiler_message().unwrap_or_default();
     let problem = format!(
         "The attempt {:?} should be {}, but is {}. {reason}\n{details}",
         attempt.name,

@@ -21,7 +21,7 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &Arguments) -> Res
     if arguments.flag("json") {
         ui::print_json(&why::json(&graded, explanation.as_ref()))?;
     } else {
-        if let crate::run::Outcome::CompileError(message) = &graded.run.outcome {
+        if let Some(message) = graded.run.compiler_message() {
             ui::print(&ui::verdict::compiler_message(message, &task.folder))?;
         }
         // A larger terminal gets more of the quoted lines, and more holders.

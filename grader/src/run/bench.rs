@@ -125,12 +125,17 @@ impl<'a> Bench<'a> {
             command.arg("--extern").arg(joined(&format!("{name}="), &engine.folder.join(file), ""));
         }
         command.args(rust_flags().split_whitespace());
+        let outside = |file| {
+            let rule = "only files inside src/ are graded, but the program reads";
+            Outcome::CompileError(format!("error: {rule}\n --> src/main.rs: {file}"))
+        };
+        let stopped = format!("the compiler was stopped after {} s", limits.time.as_secs());
         Ok(match process::run(command, limits)? {
-            (Ending::Exited(status), _) if status.success() => self.file_from_elsewhere().map(|file| {
-                Outcome::CompileError(format!("error: only files inside src/ are graded, but the program reads\n --> src/main.rs: {file}"))
-            }),
+            (Ending::Exited(status), _) if status.success() => {
+                self.file_from_elsewhere().map(outside)
+            }
             (Ending::Exited(_), message) => Some(Outcome::CompileError(message)),
-            (Ending::OutOfTime, _) => Some(Outcome::Timeout(format!("the compiler was stopped after {} s", limits.time.as_secs()))),
+            (Ending::OutOfTime, _) => Some(Outcome::Timeout(stopped)),
             (Ending::OutOfMemory, _) => Some(Outcome::OutOfHostMemory(limits.memory)),
         })
     }

@@ -31,6 +31,10 @@ pub struct Run {
 }
 
 impl Run {
+    pub fn compiler_message(&self) -> Option<&str> {
+        if let Outcome::CompileError(message) = &self.outcome { Some(message) } else { None }
+    }
+
     pub fn read(record: &str, ending: Ending, output: String, limits: Limits<'_>) -> Result<Self> {
         let mut run = Self { output, ..Self::default() };
         let (mut started, mut panic, mut failure) = (false, None, None);

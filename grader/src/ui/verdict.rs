@@ -4,7 +4,6 @@ use super::{Line, Tone, WIDTH, blank, command, plot};
 use crate::files::shown;
 use crate::judge::{Counter, Graded, Verdict, memory};
 use crate::manifest::Judged;
-use crate::run::Outcome;
 use record::format_bytes;
 use serde_json::{Value, json};
 use std::path::Path;
@@ -88,9 +87,9 @@ pub fn full(graded: &Graded, src: &Path) -> Vec<Line> {
         lines.extend(excerpt(&graded.run.output, OUTPUT_LINES));
         lines.push(blank());
     }
-    match &graded.run.outcome {
-        Outcome::CompileError(message) => lines.extend(compiler_message(message, src)),
-        _ => lines.extend(plot::lines(graded, WIDTH, 8)),
+    match graded.run.compiler_message() {
+        Some(message) => lines.extend(compiler_message(message, src)),
+        None => lines.extend(plot::lines(graded, WIDTH, 8)),
     }
     lines.push(blank());
     lines.extend(findings(graded, WIDTH));
@@ -129,6 +128,6 @@ pub fn json(graded: &Graded) -> Value {
         "curve": run.curve,
         "results": run.training.results,
         "output": run.output,
-        "compiler_message": if let Outcome::CompileError(message) = &run.outcome { Some(message) } else { None },
+        "compiler_message": run.compiler_message(),
     })
 }

@@ -34,14 +34,10 @@ fn a_newcomer_sees_a_leak_fixes_it_and_is_told_so() {
 #[test]
 fn the_bare_command_runs_only_what_has_changed() {
     let workbook = Workbook::with(&[1]);
-    let log = workbook.scratch.path().join("runs");
-    let note = format!(
-        "std::io::Write::write_all(&mut std::fs::File::options().create(true).append(true).open({log:?})?, b\"x\")?;"
-    );
-    workbook.write(MAIN, workbook.solution_with(&note));
+    workbook.write(MAIN, workbook.solution_with(&workbook.count_run()));
     let runs = |arguments| {
         workbook.run(arguments).expect(0, &["fixed"]);
-        fs::read(&log).unwrap().len()
+        workbook.runs()
     };
     assert_eq!([runs(""), runs(""), runs("check"), runs("")], [1, 1, 2, 2]);
     workbook.edit(MAIN, "3e-3", "0.003");

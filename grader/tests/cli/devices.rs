@@ -1,6 +1,6 @@
 //! Choosing a device.
 
-use crate::workbook::{Output, Workbook, stand_in};
+use crate::workbook::{MAIN, Output, Workbook, stand_in};
 
 #[test]
 fn auto_takes_a_gpu_only_if_it_passes_its_self_test() {
@@ -39,4 +39,15 @@ fn cuda_without_a_gpu_is_an_error_and_no_fallback() {
     assert!(output.stdout.is_empty() && !output.stderr.contains("panicked"));
     run(&["doctor", "--device", "auto"])
         .expect(0, &["cargo 1.", "rustc 1.", "device cpu, because"]);
+}
+
+#[test]
+fn the_cuda_back_end_is_built_only_where_it_may_be_used() {
+    let Some(libraries) = stand_in() else { return };
+    let workbook = Workbook::with(&[1]);
+    workbook.write(MAIN, workbook.solution_with("println!(\"{:?}\", kindling::Device::cuda());"));
+    for (device, printed) in [("cpu", "without its `cuda` feature"), ("auto", "Ok(cuda:0)")] {
+        let mut check = workbook.command(&["check", "--device", device]);
+        Output::of(check.env("LD_LIBRARY_PATH", libraries)).expect(0, &[printed]);
+    }
 }

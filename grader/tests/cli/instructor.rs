@@ -168,3 +168,27 @@ fn a_second_handout_adds_and_updates_and_keeps_the_students_edits() {
         .run("list --workbook out")
         .expect(0, &["✓ 07 lost_detach fixed A bit more", "03 lingering_scheduler"]);
 }
+
+#[test]
+fn another_program_reads_the_gradescope_zip_whole() {
+    let workbook = Workbook::with(&[1, 2]);
+    workbook.write("solutions/01_lost_detach/src/naïve.rs", "");
+    workbook.run("gradescope 1").expect(0, &["autograder.zip, with 1 exercise"]);
+    let file = fs::File::open(workbook.root.join("autograder.zip")).unwrap();
+    let mut archive = zip::ZipArchive::new(file).unwrap();
+    for index in 0..archive.len() {
+        let mut entry = archive.by_index(index).unwrap();
+        // Reading to the end checks the checksum.
+        let text = std::io::read_to_string(&mut entry).unwrap();
+        let name = entry.name();
+        let original =
+            name.strip_prefix("workbook/").map_or(format!("grader/templates/{name}"), String::from);
+        let is_script = name.ends_with("setup.sh") || name.ends_with("run_autograder");
+        let mode = if is_script { 0o100755 } else { 0o100644 };
+        assert!(original == "Cargo.lock" || text == workbook.read(&original), "{original}");
+        assert_eq!(entry.unix_mode(), Some(mode), "{original}");
+    }
+    let has = |part: &str| archive.file_names().any(|name| name.contains(part));
+    let parts = ["setup.sh", "run_autograder", "naïve.rs", "backend/Cargo.toml", "stored_output"];
+    assert_eq!(parts.map(has), [true, true, true, true, false]);
+}

@@ -121,11 +121,7 @@ fn save_see_the_curve_ask_why() {
 #[test]
 fn a_save_cancels_the_run_and_a_swap_file_starts_none() {
     let workbook = Workbook::with(&[1]);
-    let runs = workbook.scratch.path().join("runs");
-    let count_run = format!(
-        "std::io::Write::write_all(&mut std::fs::File::options().create(true).append(true).open({runs:?})?, b\"x\")?;"
-    );
-    let count = || std::fs::read(&runs).map_or(0, |bytes| bytes.len());
+    let (count_run, count) = (workbook.count_run(), || workbook.runs());
     workbook.write(
         MAIN,
         workbook.solution_with(&format!("{count_run} while STEPS > 0 {{ std::thread::park() }}")),

@@ -157,6 +157,19 @@ impl Workbook {
     pub fn solution_with(&self, code: &str) -> String {
         self.read(SOLUTION).replace("    lab.report(", &format!("    {code}\n    lab.report("))
     }
+
+    /// Code that counts each time it runs, in [`runs`](Self::runs).
+    pub fn count_run(&self) -> String {
+        let file = format!(
+            "std::fs::File::options().create(true).append(true).open({:?})?",
+            self.scratch.path().join("runs")
+        );
+        format!("std::io::Write::write_all(&mut {file}, b\"x\")?;")
+    }
+
+    pub fn runs(&self) -> usize {
+        fs::read(self.scratch.path().join("runs")).map_or(0, |bytes| bytes.len())
+    }
 }
 
 /// Waits for something to come true. The limit is only there to end a test that has failed.

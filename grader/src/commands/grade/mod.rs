@@ -7,7 +7,7 @@ mod marks;
 use crate::cli::{Arguments, MarksFormat, Options};
 use crate::judge::{self, Graded, Verdict};
 use crate::reference::Reference;
-use crate::run::{Job, Outcome, Runner, Sandbox};
+use crate::run::{Job, Runner, Sandbox};
 use crate::source::Source;
 use crate::workbook::{Exercise, Workbook};
 use crate::{files, parallel, ui};
@@ -206,7 +206,7 @@ fn judge_one(
         .iter()
         .map(|finding| format!("{}: {}", finding.verdict, finding.message))
         .collect();
-    if let Outcome::CompileError(message) = &graded.run.outcome {
+    if let Some(message) = graded.run.compiler_message() {
         lines.extend(
             message.lines().take(MESSAGE_LINES).map(|line| line.chars().take(200).collect()),
         );

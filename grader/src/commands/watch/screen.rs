@@ -4,7 +4,6 @@ use super::{State, View};
 use crate::commands::{list, overview};
 use crate::files::shown;
 use crate::judge::Graded;
-use crate::run::Outcome;
 use crate::ui::{self, Line, Tone, blank, plot, verdict};
 use crate::why;
 
@@ -78,7 +77,7 @@ fn body(state: &State, width: usize, room: usize) -> Vec<Line> {
 /// The curve, the verdict and the end of the output. The curve takes the room that is left.
 fn outcome(state: &State, graded: &Graded, width: usize, room: usize) -> Vec<Line> {
     let mut words = verdict::findings(graded, width);
-    if let Outcome::CompileError(message) = &graded.run.outcome {
+    if let Some(message) = graded.run.compiler_message() {
         return [vec![blank()], words, verdict::compiler_message(message, &graded.exercise.src())]
             .concat();
     }
