@@ -21,7 +21,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 GRADER = "target/debug/grader"
-ROUNDS = 3
+ROUNDS = 5
 # A dry device does no arithmetic. What is left of a step there is recording, and all other bookkeeping.
 RECORDING = """
 mod workloads;
