@@ -123,6 +123,13 @@ unsafe fn general(out: *mut f32, pitch: usize, a: Matrix<'_>, b: Matrix<'_>, add
         return unsafe { avx512::product(out, pitch, a, b, add) };
     }
     // SAFETY: the factors have been checked, and the caller vouches for `out`.
+    unsafe { portable(out, pitch, a, b, add) }
+}
+
+/// # Safety
+/// As for [`general`], with `a` and `b` checked.
+unsafe fn portable(out: *mut f32, pitch: usize, a: Matrix<'_>, b: Matrix<'_>, add: bool) {
+    // SAFETY: passed on to the caller.
     #[rustfmt::skip]
     unsafe {
         matrixmultiply::sgemm(
@@ -161,4 +168,45 @@ fn times_vector(out: &mut [f32], a: Matrix<'_>, vector: Matrix<'_>, add: bool) {
             }
         },
     );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random;
+
+    /// Small whole numbers, whose sums are exact in any order.
+    fn numbers(key: u64, count: usize) -> Vec<f32> {
+        (0..count as u64).map(|index| (random::bits(key, index) % 9) as f32 - 4.0).collect()
+    }
+
+    fn matrix(data: &[f32], rows: usize, columns: usize, transposed: bool) -> Matrix<'_> {
+        match transposed {
+            true => Matrix::new(data, columns, rows).transposed(),
+            false => Matrix::new(data, rows, columns),
+        }
+    }
+
+    #[test]
+    fn this_processors_product_and_the_portable_one_give_the_plain_sum_at_every_edge() {
+        let shapes = [(1, 1, 1), (6, 3, 32), (7, 5, 65), (70, 9, 33), (13, 1025, 130)];
+
+        for ((m, k, n), case) in shapes.into_iter().flat_map(|s| (0..8).map(move |c| (s, c))) {
+            let (a, b, add) = (numbers(1, m * k), numbers(2, k * n), case & 4 > 0);
+            let (a, b) = (matrix(&a, m, k, case & 1 > 0), matrix(&b, k, n, case & 2 > 0));
+            // Each row has a gap after it, and the last a whole row, which must stay as they are.
+            let (pitch, out) = (n + 3, numbers(3, (m + 1) * (n + 3)));
+            let mut expected = out.clone();
+            for (i, j) in (0..m).flat_map(|i| (0..n).map(move |j| (i, j))) {
+                let start = if add { out[i * pitch + j] } else { 0.0 };
+                expected[i * pitch + j] = (0..k).fold(start, |s, t| s + a.get(i, t) * b.get(t, j));
+            }
+            for product in [general, portable] {
+                let mut out = out.clone();
+                // SAFETY: `out` has those rows, and the factors are whole.
+                unsafe { product(out.as_mut_ptr(), pitch, a, b, add) };
+                assert!(out == expected, "{m}×{k}×{n}, case {case}");
+            }
+        }
+    }
 }
