@@ -173,6 +173,11 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// Copies of a workbook keep no file modes, so this is how they know what to make executable.
+pub fn is_script(contents: &[u8]) -> bool {
+    contents.starts_with(b"#!/")
+}
+
 pub fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

@@ -1,6 +1,7 @@
 //! Writes a zip archive of the plainest kind, with no compression. A crate for this would add a
 //! twentieth to every student's first build.
 
+use crate::files::is_script;
 use crate::tree::Tree;
 use anyhow::{Result, ensure};
 
@@ -25,7 +26,7 @@ pub fn encode(files: &Tree) -> Result<Vec<u8>> {
             shorts(&[name.len() as u16, 0]),
         ]
         .concat();
-        let mode = if contents.starts_with(b"#!/") { 0o100_755 } else { 0o100_644 };
+        let mode = if is_script(contents) { 0o100_755 } else { 0o100_644 };
         // There is no comment, only one disk, and nothing that marks the file as text.
         let place = [shorts(&[0, 0, 0]), longs(&[mode << 16, archive.len() as u32])].concat();
         let (maker, name) = (MADE_ON_UNIX.to_le_bytes(), name.as_bytes());

@@ -42,7 +42,7 @@ fn write_file(path: &Path, contents: &[u8]) -> Result<()> {
     files::create_folder(path.parent().expect("it is in the workbook"))?;
     let mut options = std::fs::File::options();
     #[cfg(unix)]
-    if contents.starts_with(b"#!/") {
+    if files::is_script(contents) {
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o777);
     }
     let written = options

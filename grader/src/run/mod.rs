@@ -38,6 +38,8 @@ pub struct Runner {
     engine: Option<Engine>,
     cache: PathBuf,
     options: Options,
+    /// Whether a GPU is wanted, and there is a driver for one.
+    has_driver: bool,
     /// `cpu` or `cuda`.
     pub device: &'static str,
     pub sandbox: Option<Sandbox>,
@@ -85,12 +87,12 @@ impl Runner {
     pub fn on_cpu(workbook: &Workbook, options: &Options) -> Result<Self> {
         let ready_built =
             options.programs.as_ref().is_some_and(|folder| folder.join("lab-probe").exists());
+        let has_driver = options.device != DeviceChoice::Cpu && nvidia::has_driver();
         // Programs that are kept go to another machine, which has the GPU.
-        let with_cuda = options.programs.is_some()
-            || (options.device != DeviceChoice::Cpu && nvidia::has_driver());
+        let with_cuda = has_driver || options.programs.is_some();
         let engine = if ready_built { None } else { Some(Engine::get(workbook, with_cuda)?) };
         let (cache, options) = (workbook.cache_folder(), options.clone());
-        Ok(Self { engine, cache, options, device: "cpu", sandbox: None, threads: None })
+        Ok(Self { engine, cache, options, has_driver, device: "cpu", sandbox: None, threads: None })
     }
 
     /// A runner for `count` jobs at a time, which then get one thread each.
@@ -107,7 +109,7 @@ impl Runner {
 
     /// The name of a GPU that works, or why there is none. The self-test has a process of its own.
     pub fn find_gpu(&self) -> Result<Result<String, String>> {
-        if !nvidia::has_driver() {
+        if !self.has_driver {
             return Ok(Err("no NVIDIA driver was found".to_owned()));
         }
         let ready_built = || self.options.programs.clone().unwrap_or_default().join("lab-probe");

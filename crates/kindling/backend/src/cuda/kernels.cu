@@ -1,6 +1,6 @@
 // The engine's CUDA kernels. After a change, run `scripts/ptx` to remake kernels.ptx.
 //
-// The structs mirror those of backend/kernel.rs and layout.rs, which say what each kernel does.
+// The structs mirror those of ../kernel.rs and ../layout.rs, which say what each kernel does.
 // No kernel uses atomics, so sums add up in one order and a run repeats to the bit.
 
 typedef unsigned long long usize;

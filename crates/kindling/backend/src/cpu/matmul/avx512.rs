@@ -1,4 +1,4 @@
-//! A product for processors with AVX-512, where it takes two thirds of `matrixmultiply`'s time.
+//! A product for processors with AVX-512, where it is a good deal quicker than `matrixmultiply`.
 //!
 //! That crate first copies both factors into its own layout, which suits large square matrices
 //! better than a batch of 64. This copies one, and reads the other where it is.

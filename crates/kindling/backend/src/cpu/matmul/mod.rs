@@ -5,6 +5,7 @@ mod avx512;
 
 use super::vector::{sum_of, vectorized};
 use super::{pointer, read, threads, write};
+use crate::layout::Layout;
 use crate::{Span, View};
 
 /// A product of fewer multiplications than this stays on one thread.
@@ -23,6 +24,17 @@ pub struct Matrix<'a> {
 impl<'a> Matrix<'a> {
     pub fn new(data: &'a [f32], rows: usize, columns: usize) -> Self {
         Self { data, rows, columns, row_stride: columns, column_stride: 1 }
+    }
+
+    /// One matrix of `[batch, rows, columns]`.
+    fn in_batch(data: &'a [f32], layout: &Layout, index: usize) -> Self {
+        Self {
+            data: &data[layout.offset + index * layout.strides[0]..],
+            rows: layout.shape[1],
+            columns: layout.shape[2],
+            row_stride: layout.strides[1],
+            column_stride: layout.strides[2],
+        }
     }
 
     pub fn transposed(self) -> Self {
@@ -67,22 +79,20 @@ pub unsafe fn batched(out: Span<'_>, a: View<'_>, b: View<'_>, add: bool) {
             read(b.span, b.layout.extent()),
         )
     };
-    let matrix = |data, View { layout, .. }: &View<'_>, index: usize| Matrix {
-        data: &<&[f32]>::clone(&data)[layout.offset + index * layout.strides[0]..],
-        rows: layout.shape[1],
-        columns: layout.shape[2],
-        row_stride: layout.strides[1],
-        column_stride: layout.strides[2],
-    };
     if batch > 1 {
         let per_task = WORTH_SHARING.div_ceil(m * n * k);
         return threads::for_each(out.chunks_mut(per_task * m * n).enumerate(), |(task, out)| {
             for (index, out) in (task * per_task..).zip(out.chunks_mut(m * n)) {
-                multiply(out, matrix(a_data, &a, index), matrix(b_data, &b, index), add);
+                multiply(
+                    out,
+                    Matrix::in_batch(a_data, &a.layout, index),
+                    Matrix::in_batch(b_data, &b.layout, index),
+                    add,
+                );
             }
         });
     }
-    let (a, b) = (matrix(a_data, &a, 0), matrix(b_data, &b, 0));
+    let (a, b) = (Matrix::in_batch(a_data, &a.layout, 0), Matrix::in_batch(b_data, &b.layout, 0));
     if m * n * k < WORTH_SHARING || m == 1 || n == 1 {
         return multiply(out, a, b, add);
     }
