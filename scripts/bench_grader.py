@@ -191,7 +191,8 @@ def scaling(clone: Path) -> None:
         for number in range(len(list(clone.glob("exercises/*"))) + 1, total + 1):
             for parent in ["exercises", "solutions"]:
                 shutil.copytree(next(clone.glob(f"{parent}/01_*")), clone / parent / f"{number}_copy_{number}")
-        print(f"{total} exercises: list {median('list'):.3f} s")
+        times = [f"{command[0]} {median(*command):.3f} s" for command in [["list"], ["check", "1"], ["why", "1"]]]
+        print(f"{total} exercises: {', '.join(times)}")
 
 
 def recording(clone: Path) -> None:
