@@ -10,7 +10,7 @@ pub use stats::{Action, Address, Block, Event, MemoryStats};
 use crate::error::{Error, OutOfMemory, Result};
 use crate::origin;
 use backend::{Backend, Segment};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 const MIB: usize = 1 << 20;
@@ -40,9 +40,43 @@ struct FreeBlock {
     address: Address,
 }
 
+impl FreeBlock {
+    fn as_block(self) -> Block {
+        Block { address: self.address, size: self.size, requested: 0, origin: None }
+    }
+}
+
 pub(crate) struct CachedSegment {
     pub memory: Rc<Segment>,
     pub pool: Pool,
+    /// Its blocks, free ones too, in order and with no gaps.
+    pub blocks: Vec<Block>,
+}
+
+impl CachedSegment {
+    fn index_of(&self, address: Address) -> usize {
+        self.blocks.partition_point(|block| block.address.offset < address.offset)
+    }
+}
+
+/// The free blocks of one pool, sorted. There are few, since neighbours merge, so a vector is
+/// quicker than a tree.
+#[derive(Default)]
+struct FreeList(Vec<FreeBlock>);
+
+impl FreeList {
+    fn insert(&mut self, block: FreeBlock) {
+        self.0.insert(self.0.partition_point(|other| *other < block), block);
+    }
+
+    fn remove(&mut self, block: FreeBlock) {
+        self.0.remove(self.0.partition_point(|other| *other < block));
+    }
+
+    fn take_best_fit(&mut self, needed: usize) -> Option<FreeBlock> {
+        let index = self.0.partition_point(|block| block.size < needed);
+        (index < self.0.len()).then(|| self.0.remove(index))
+    }
 }
 
 pub(crate) struct Allocator {
@@ -52,11 +86,10 @@ pub(crate) struct Allocator {
     pub caching: bool,
     pub stats: MemoryStats,
     pub segments: BTreeMap<usize, CachedSegment>,
-    pub blocks: BTreeMap<Address, Block>,
     /// Events that nobody has collected yet; `None` while nobody listens.
     pub events: Option<Vec<Event>>,
-    free_small: BTreeSet<FreeBlock>,
-    free_large: BTreeSet<FreeBlock>,
+    /// One for each [`Pool`].
+    free_lists: [FreeList; 2],
     next_segment: usize,
 }
 
@@ -68,10 +101,8 @@ impl Allocator {
             caching: true,
             stats: MemoryStats::default(),
             segments: BTreeMap::new(),
-            blocks: BTreeMap::new(),
             events: None,
-            free_small: BTreeSet::new(),
-            free_large: BTreeSet::new(),
+            free_lists: Default::default(),
             next_segment: 0,
         }
     }
@@ -83,7 +114,9 @@ impl Allocator {
         let pool = if needed <= SMALL_LIMIT { Pool::Small } else { Pool::Large };
 
         // Take the smallest cached block that fits, or else a whole new segment.
-        let found = match self.take_best_fit(needed, pool) {
+        let free_list = &mut self.free_lists[pool as usize];
+        let cached = if self.caching { free_list.take_best_fit(needed) } else { None };
+        let found = match cached {
             Some(block) => block,
             None => self.reserve(requested, needed, pool)?,
         };
@@ -96,13 +129,17 @@ impl Allocator {
         };
         let address = found.address;
         let size = if worth_splitting { needed } else { found.size };
+        let segment = self.segments.get_mut(&address.segment).expect("the block lies in it");
+        let index = segment.index_of(address);
+        segment.blocks[index] = Block { address, size, requested, origin: Some(origin::current()) };
         if worth_splitting {
-            self.add_free(FreeBlock { size: rest, address: address.plus(needed) }, pool);
+            let rest = FreeBlock { size: rest, address: address.plus(needed) };
+            segment.blocks.insert(index + 1, rest.as_block());
+            self.free_lists[pool as usize].insert(rest);
         }
+        let memory = segment.memory.clone();
 
         // Count it.
-        let origin = Some(origin::current());
-        self.blocks.insert(address, Block { address, size, requested, origin });
         self.stats.requested += requested;
         self.stats.total_requested = self.stats.total_requested.saturating_add(requested);
         self.stats.allocated += size;
@@ -110,36 +147,37 @@ impl Allocator {
         self.stats.peak_requested = self.stats.peak_requested.max(self.stats.requested);
         self.stats.peak_allocated = self.stats.peak_allocated.max(self.stats.allocated);
         self.note(Action::Allocate, Some(address), requested);
-        Ok((self.segments[&address.segment].memory.clone(), address))
+        Ok((memory, address))
     }
 
     /// Puts a block back into the cache. `reserved` stays as it is.
     pub fn free(&mut self, address: Address) {
-        let block = self.blocks[&address];
-        self.stats.requested -= block.requested;
-        self.stats.allocated -= block.size;
-        self.note(Action::Free, Some(address), block.requested);
+        let segment = self.segments.get_mut(&address.segment).expect("the block lies in it");
+        let free_list = &mut self.free_lists[segment.pool as usize];
+        let mut index = segment.index_of(address);
+        let block = segment.blocks[index];
 
         // Merge it with its free neighbours. Blocks of two segments never merge, which is why free
         // memory can be fragmented.
-        let pool = self.segments[&address.segment].pool;
-        let before = self.blocks.range(..address).next_back().map(|(_, block)| *block);
-        let after = self.blocks.get(&address.plus(block.size)).copied();
+        let is_free = |block: &Block| block.origin.is_none();
         let mut merged = FreeBlock { size: block.size, address };
-        self.blocks.remove(&address);
-        for neighbour in [before, after].into_iter().flatten() {
-            let is_free = neighbour.origin.is_none();
-            if is_free && neighbour.address.segment == address.segment {
-                self.remove_free(
-                    FreeBlock { size: neighbour.size, address: neighbour.address },
-                    pool,
-                );
-                merged.address = merged.address.min(neighbour.address);
-                merged.size += neighbour.size;
-            }
+        if segment.blocks.get(index + 1).is_some_and(is_free) {
+            let after = segment.blocks.remove(index + 1);
+            free_list.remove(FreeBlock { size: after.size, address: after.address });
+            merged.size += after.size;
         }
-        self.add_free(merged, pool);
+        if segment.blocks[..index].last().is_some_and(is_free) {
+            index -= 1;
+            let before = segment.blocks.remove(index);
+            free_list.remove(FreeBlock { size: before.size, address: before.address });
+            merged = FreeBlock { size: before.size + merged.size, address: before.address };
+        }
+        segment.blocks[index] = merged.as_block();
+        free_list.insert(merged);
 
+        self.stats.requested -= block.requested;
+        self.stats.allocated -= block.size;
+        self.note(Action::Free, Some(address), block.requested);
         if !self.caching {
             self.empty_cache();
         }
@@ -149,24 +187,16 @@ impl Allocator {
     pub fn empty_cache(&mut self) {
         let is_whole_segment =
             |block: &FreeBlock| self.segments[&block.address.segment].memory.bytes() == block.size;
-        let free_blocks = self.free_large.iter().chain(&self.free_small).copied();
+        let [small, large] = &self.free_lists;
+        let free_blocks = large.0.iter().chain(&small.0).copied();
         let unused: Vec<_> = free_blocks.filter(is_whole_segment).collect();
         for block in unused {
             let segment = self.segments.remove(&block.address.segment).expect("it was just seen");
-            self.remove_free(block, segment.pool);
+            self.free_lists[segment.pool as usize].remove(block);
             self.stats.reserved -= block.size;
             self.stats.num_device_free += 1;
             self.note(Action::Release, Some(block.address), block.size);
         }
-    }
-
-    fn take_best_fit(&mut self, needed: usize, pool: Pool) -> Option<FreeBlock> {
-        if !self.caching {
-            return None;
-        }
-        let smallest = FreeBlock { size: needed, address: Address { segment: 0, offset: 0 } };
-        let best_fit = *self.free_blocks(pool).range(smallest..).next()?;
-        self.free_blocks(pool).take(&best_fit)
     }
 
     /// Takes a new segment from the driver, as one block.
@@ -197,12 +227,15 @@ impl Allocator {
 
         let address = Address { segment: self.next_segment, offset: 0 };
         self.next_segment += 1;
-        self.segments.insert(address.segment, CachedSegment { memory: Rc::new(memory), pool });
+        let whole = FreeBlock { size, address };
+        let blocks = vec![whole.as_block()];
+        self.segments
+            .insert(address.segment, CachedSegment { memory: Rc::new(memory), pool, blocks });
         self.stats.reserved += size;
         self.stats.num_device_alloc += 1;
         self.stats.peak_reserved = self.stats.peak_reserved.max(self.stats.reserved);
         self.note(Action::Reserve, Some(address), size);
-        Ok(FreeBlock { size, address })
+        Ok(whole)
     }
 
     fn ask_driver(&self, size: usize) -> Result<Option<Segment>> {
@@ -214,24 +247,6 @@ impl Allocator {
 
     fn would_pass_capacity(&self, size: usize) -> bool {
         self.stats.reserved + size > self.capacity
-    }
-
-    fn free_blocks(&mut self, pool: Pool) -> &mut BTreeSet<FreeBlock> {
-        match pool {
-            Pool::Small => &mut self.free_small,
-            Pool::Large => &mut self.free_large,
-        }
-    }
-
-    fn add_free(&mut self, block: FreeBlock, pool: Pool) {
-        let FreeBlock { size, address } = block;
-        self.blocks.insert(address, Block { address, size, requested: 0, origin: None });
-        self.free_blocks(pool).insert(block);
-    }
-
-    fn remove_free(&mut self, block: FreeBlock, pool: Pool) {
-        self.blocks.remove(&block.address);
-        self.free_blocks(pool).remove(&block);
     }
 
     fn note(&mut self, action: Action, address: Option<Address>, size: usize) {

@@ -119,10 +119,10 @@ pub struct Segment {
 /// ```
 pub fn segments(device: &Device) -> Vec<Segment> {
     let allocator = device.allocator();
-    let segments = allocator.segments.iter().map(|(&segment, cached)| {
-        let all = Address { segment, offset: 0 }..Address { segment: segment + 1, offset: 0 };
-        let blocks = allocator.blocks.range(all).map(|(_, block)| *block).collect();
-        Segment { size: cached.memory.bytes(), small: cached.pool == Pool::Small, blocks }
+    let segments = allocator.segments.values().map(|cached| Segment {
+        size: cached.memory.bytes(),
+        small: cached.pool == Pool::Small,
+        blocks: cached.blocks.clone(),
     });
     segments.collect()
 }

@@ -38,7 +38,7 @@ impl<'a> Operands<'a> {
     }
 
     /// A view, for a kernel that follows its strides.
-    pub(crate) fn strided(&mut self) -> Strided {
+    pub(crate) fn strided(&mut self) -> Strided<'a> {
         let operand = self.rest.next().expect("the kernel declared this operand");
         let layout = operand.layout.expect("it was declared as a view");
         Strided::new(operand.span.address, operand.stored(), layout)

@@ -9,15 +9,18 @@ use crate::layout::{Layout, MAX_DIMS};
 pub const BLOCK: usize = 512;
 
 #[derive(Clone, Copy)]
-pub struct Strided {
+pub struct Strided<'a> {
     address: usize,
     element: Element,
-    layout: Layout,
+    layout: &'a Layout,
+    /// Whether the elements are `f32`s that lie side by side.
+    is_plain: bool,
 }
 
-impl Strided {
-    pub fn new(address: usize, element: Element, layout: &Layout) -> Self {
-        Self { address, element, layout: layout.merged() }
+impl<'l> Strided<'l> {
+    pub fn new(address: usize, element: Element, layout: &'l Layout) -> Self {
+        let is_plain = element == Element::F32 && layout.is_contiguous();
+        Self { address, element, layout, is_plain }
     }
 
     pub fn shares_memory_with(&self, other: &Self) -> bool {
@@ -30,8 +33,7 @@ impl Strided {
 
     /// Where element `start` is, if the elements are `f32`s that lie side by side.
     pub fn in_place(&self, start: usize) -> Option<*mut f32> {
-        let is_plain = self.element == Element::F32 && *self.layout.strides == [1];
-        is_plain.then(|| self.at(self.layout.offset + start))
+        self.is_plain.then(|| self.at(self.layout.offset + start))
     }
 
     /// The elements from `start` on, as many as `scratch` holds, copied there only if need be.
@@ -56,6 +58,10 @@ impl Strided {
     pub unsafe fn gather<'a>(&self, start: usize, scratch: &'a mut [f32]) -> &'a [f32] {
         // SAFETY: passed on to the caller.
         unsafe {
+            if let Some(first) = self.in_place(start) {
+                scratch.copy_from_slice(std::slice::from_raw_parts(first, scratch.len()));
+                return scratch;
+            }
             match self.element {
                 Element::F32 => self.load::<f32>(start, scratch),
                 Element::BF16 => self.load::<Bf16>(start, scratch),
@@ -121,8 +127,9 @@ impl Strided {
         count: usize,
         mut visit: impl FnMut(*mut T, usize, std::ops::Range<usize>),
     ) {
-        let shape = &*self.layout.shape;
-        let strides = &*self.layout.strides;
+        let merged = self.layout.merged();
+        let shape = &*merged.shape;
+        let strides = &*merged.strides;
         let last = shape.len() - 1;
         // Find the index of element `start` in each dimension, and its place in the buffer.
         let mut index = [0; MAX_DIMS];

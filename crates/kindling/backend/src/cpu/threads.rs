@@ -38,6 +38,9 @@ pub fn per_task(size: usize) -> usize {
 /// Runs `work` on each task.
 pub fn for_each<T>(tasks: impl ExactSizeIterator<Item = T> + Send, work: impl Fn(T) + Sync) {
     let threads = if tasks.len() > 1 { count().min(tasks.len()) } else { 1 };
+    if threads == 1 {
+        return tasks.for_each(work);
+    }
     let queue = Mutex::new(tasks);
     let next = || queue.lock().expect("taking a task cannot panic").next();
     together(threads, &|| std::iter::from_fn(next).for_each(&work));
@@ -45,9 +48,6 @@ pub fn for_each<T>(tasks: impl ExactSizeIterator<Item = T> + Send, work: impl Fn
 
 /// Runs `work` on this thread and on `threads - 1` others, and waits for them all.
 fn together(threads: usize, work: &(dyn Fn() + Sync)) {
-    if threads == 1 {
-        return work();
-    }
     HELPERS.with_borrow(|helpers| {
         // If the system gives us no threads, this one does it all.
         let start = || ThreadPoolBuilder::new().num_threads(count() - 1).build().ok();

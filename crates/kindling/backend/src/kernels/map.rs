@@ -58,8 +58,8 @@ impl Kernel for Map<'_> {
 /// or apart from it.
 unsafe fn map_range(
     formula: Formula,
-    out: &Strided,
-    inputs: &[Option<Strided>; MAX_INPUTS],
+    out: &Strided<'_>,
+    inputs: &[Option<Strided<'_>>; MAX_INPUTS],
     elements: std::ops::Range<usize>,
     [results, scratch @ ..]: &mut Blocks,
 ) {

@@ -58,7 +58,7 @@ struct Scratch {
 #[inline(always)]
 unsafe fn sum_slab(
     out: &mut [f32],
-    x: &Strided,
+    x: &Strided<'_>,
     first: usize,
     rows: usize,
     scale: f64,

@@ -7,6 +7,7 @@ use super::Matrix;
 use std::arch::x86_64::{
     _mm512_fmadd_ps, _mm512_loadu_ps, _mm512_set1_ps, _mm512_setzero_ps, _mm512_storeu_ps,
 };
+use std::cell::RefCell;
 
 /// The elements of a vector, and of a cache line.
 const LANES: usize = 16;
@@ -20,10 +21,37 @@ const BLOCK: usize = TERMS * MAX_WIDTH;
 
 type Tile = [[f32; MAX_WIDTH]; ROWS];
 
+/// Working space, on a cache line.
+#[repr(C, align(64))]
+struct Room {
+    panels: [f32; BLOCK],
+    tile: Tile,
+}
+
+thread_local! {
+    /// It is kept, since clearing a new one would take longer than a small product.
+    static ROOM: RefCell<Room> =
+        const { RefCell::new(Room { panels: [0.0; BLOCK], tile: [[0.0; MAX_WIDTH]; ROWS] }) };
+}
+
 /// # Safety
 /// As for [`super::general`], with `a` and `b` checked, on a processor that has AVX-512.
 #[target_feature(enable = "avx512f")]
 pub unsafe fn product(out: *mut f32, pitch: usize, a: Matrix<'_>, b: Matrix<'_>, add: bool) {
+    // SAFETY: passed on to the caller.
+    ROOM.with_borrow_mut(|room| unsafe { product_in(room, out, pitch, [a, b], add) });
+}
+
+/// # Safety
+/// As for [`product`].
+#[target_feature(enable = "avx512f")]
+unsafe fn product_in(
+    room: &mut Room,
+    out: *mut f32,
+    pitch: usize,
+    [a, b]: [Matrix<'_>; 2],
+    add: bool,
+) {
     // A copy that transposes is slow. If `b` needs one and is the larger, work out (bᵀ aᵀ)ᵀ.
     let (a, b, [down, across]) = if b.column_stride != 1 && a.rows < b.columns {
         (b.transposed(), a.transposed(), [1, pitch])
@@ -34,9 +62,6 @@ pub unsafe fn product(out: *mut f32, pitch: usize, a: Matrix<'_>, b: Matrix<'_>,
     let multiply = if width == MAX_WIDTH { multiply::<4> } else { multiply::<2> };
     let most_terms = TERMS.min(b.rows);
     let most_columns = width * (BLOCK / most_terms / width).min(b.columns.div_ceil(width));
-    let mut room = vec![0.0; most_terms * most_columns + LANES];
-    let aligned = room.as_ptr().align_offset(LANES * size_of::<f32>());
-    let mut tile = [[0.0; MAX_WIDTH]; ROWS];
     for first_term in (0..b.rows).step_by(TERMS) {
         let terms = TERMS.min(b.rows - first_term);
         let add = add || first_term > 0;
@@ -44,7 +69,7 @@ pub unsafe fn product(out: *mut f32, pitch: usize, a: Matrix<'_>, b: Matrix<'_>,
         let b = b.some_rows(first_term, terms);
         for first_column in (0..b.columns).step_by(most_columns) {
             let b = b.some_columns(first_column, most_columns.min(b.columns - first_column));
-            let panels = &mut room[aligned..][..terms * b.columns.next_multiple_of(width)];
+            let panels = &mut room.panels[..terms * b.columns.next_multiple_of(width)];
             copy_into_panels(panels, width, b);
             for row in (0..a.rows).step_by(ROWS) {
                 let a = a.some_rows(row, ROWS.min(a.rows - row));
@@ -52,9 +77,9 @@ pub unsafe fn product(out: *mut f32, pitch: usize, a: Matrix<'_>, b: Matrix<'_>,
                     let columns = width.min(b.columns - column);
                     // SAFETY: `a` is whole and has `terms` columns, and the tile is cut to fit `out`.
                     unsafe {
-                        multiply(&mut tile, a, panel);
+                        multiply(&mut room.tile, a, panel);
                         let corner = out.add(row * down + (first_column + column) * across);
-                        store(corner, [down, across], &tile[..a.rows], columns, add);
+                        store(corner, [down, across], &room.tile[..a.rows], columns, add);
                     }
                 }
             }
@@ -96,6 +121,8 @@ fn copy_into_panels(panels: &mut [f32], width: usize, b: Matrix<'_>) {
             let to = &mut panels[first * b.rows + row * width..][..width.min(b.columns - first)];
             let from = &b.data[row * b.row_stride + first * b.column_stride..];
             match b.column_stride {
+                // With a length that the compiler knows, the copy is two instructions and not a call.
+                1 if to.len() == 2 * LANES => to[..2 * LANES].copy_from_slice(&from[..2 * LANES]),
                 1 => to.copy_from_slice(&from[..to.len()]),
                 stride => to.iter_mut().enumerate().for_each(|(i, to)| *to = from[i * stride]),
             }

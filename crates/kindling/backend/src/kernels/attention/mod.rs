@@ -63,7 +63,7 @@ impl Heads {
     ///
     /// # Safety
     /// The view has `count` heads of this many rows, and nothing writes to it meanwhile.
-    unsafe fn load(&self, view: &Strided, head: usize, rows: usize) -> Vec<f32> {
+    unsafe fn load(&self, view: &Strided<'_>, head: usize, rows: usize) -> Vec<f32> {
         let mut values = vec![0.0; rows * self.width];
         // SAFETY: passed on to the caller.
         unsafe { view.gather(head * values.len(), &mut values) };
@@ -88,7 +88,10 @@ impl AttentionInputs<'_> {
     }
 
     /// A function that loads any one head.
-    fn loader(&self, operands: &mut Operands<'_>) -> impl Fn(usize) -> Head + Sync + use<> {
+    fn loader<'a>(
+        &self,
+        operands: &mut Operands<'a>,
+    ) -> impl Fn(usize) -> Head<'a> + Sync + use<'a> {
         let [query, key, value, bias] = std::array::from_fn(|_| operands.strided());
         let bias = (self.bias.layout.numel() > 0).then_some(bias);
         let heads = self.heads;

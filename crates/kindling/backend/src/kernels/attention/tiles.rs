@@ -10,13 +10,13 @@ use std::ops::Range;
 const TILE: usize = 64;
 
 /// Each is `[rows, width]`.
-pub struct Head {
+pub struct Head<'a> {
     heads: Heads,
     index: usize,
     query: Vec<f32>,
     key: Vec<f32>,
     value: Vec<f32>,
-    bias: Option<Strided>,
+    bias: Option<Strided<'a>>,
 }
 
 pub struct Grads {
@@ -29,14 +29,14 @@ fn tiles(count: usize) -> impl Iterator<Item = Range<usize>> {
     (0..count).step_by(TILE).map(move |start| start..count.min(start + TILE))
 }
 
-impl Head {
+impl<'h> Head<'h> {
     /// # Safety
     /// The bias has a score for each query and key of head `index`, and nothing writes to it.
     pub unsafe fn new(
         heads: Heads,
         index: usize,
         inputs: [Vec<f32>; 3],
-        bias: Option<Strided>,
+        bias: Option<Strided<'h>>,
     ) -> Self {
         let [mut query, key, value] = inputs;
         // Scaling the queries once is less work than scaling every score.
