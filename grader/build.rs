@@ -19,7 +19,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::{env, fs};
 
-const SOURCE_FOLDER: &str = "src";
 /// The crates that are preloaded under a script, and the names of their files.
 const LIBRARIES: [(&str, &str); 2] =
     [("nullcuda", "libcuda.so.1"), ("fileguard", "libfileguard.so")];
@@ -32,7 +31,7 @@ fn main() -> anyhow::Result<()> {
     // `cargo run -p grader` must never wait for a rebuild because an exercise or a page changed, so
     // only the builds that get installed follow the files. Even they follow no student's src/.
     if env::var("PROFILE").is_ok_and(|profile| profile == "release") {
-        for (_, path) in shipped::list(root, SOURCE_FOLDER)? {
+        for (_, path) in shipped::list(root)? {
             println!("cargo::rerun-if-changed={}", path.display());
         }
         // A new exercise comes with a new solution.
@@ -41,16 +40,19 @@ fn main() -> anyhow::Result<()> {
         }
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
-    let workbook = files::archive::zip(&shipped::read(root, SOURCE_FOLDER)?)?;
+    let workbook = files::archive::zip(&shipped::read(root)?)?;
     fs::write(out.join("workbook.zip"), workbook)?;
     Ok(fs::write(out.join("kit.zip"), files::archive::zip(&kit(root, &out)?)?)?)
 }
 
 fn kit(root: &Path, out: &Path) -> anyhow::Result<files::Tree> {
     let mut kit = files::Tree::new();
-    for path in files_in(&root.join("pytorch/probe"))? {
-        kit.insert(format!("leaklings_probe/{}", files::name_of(&path)), fs::read(path)?);
+    for (name, path) in files_in(&root.join("pytorch/probe"))? {
+        kit.insert(format!("leaklings_probe/{name}"), fs::read(path)?);
     }
+    let lab = root.join("pytorch/lab.py");
+    println!("cargo::rerun-if-changed={}", lab.display());
+    kit.insert("leaklings_probe/lab.py".to_owned(), fs::read(lab)?);
     if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
         let compilers =
             LIBRARIES.map(|(name, file)| compile(&root.join("crates").join(name), &out.join(file)));
@@ -62,17 +64,20 @@ fn kit(root: &Path, out: &Path) -> anyhow::Result<files::Tree> {
     Ok(kit)
 }
 
-/// A change to one of them runs this script again.
-fn files_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
+/// With their names below the folder. A change to one of them runs this script again.
+fn files_in(folder: &Path) -> anyhow::Result<Vec<(String, PathBuf)>> {
+    let mut found = Vec::new();
     files::walk(folder, files::Links::Follow, |entry| {
-        if !entry.is_folder && !files::is_clutter(&entry.name) {
-            println!("cargo::rerun-if-changed={}", entry.path.display());
-            paths.push(entry.path);
+        if files::is_clutter(&entry.name) {
+            return Ok(files::Step::Skip);
         }
-        Ok(files::Step::Skip)
+        if !entry.is_folder {
+            println!("cargo::rerun-if-changed={}", entry.path.display());
+            found.push((entry.relative, entry.path));
+        }
+        Ok(files::Step::Enter)
     })?;
-    Ok(paths)
+    Ok(found)
 }
 
 /// Stable cargo cannot give one package another's shared library, so this calls rustc by itself.

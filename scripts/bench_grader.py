@@ -2,8 +2,9 @@
 
 first  a fresh clone to its first verdict, beside installing rustlings 6.5.0
 save   a save to its verdict, beside rustlings
+watch  a save to its verdict in watch mode, on the PyTorch track, beside importing PyTorch; it needs tmux
 runs   the time and the host memory of each starter and solution
-class  marking 10 and 100 hand-ins of 24 distinct sources each
+class  marking 10 and 100 hand-ins with a distinct source for every exercise
 scope  the Gradescope zip, on half a core
 scale  ten times the steps, the live tensors, the graph nodes and the exercises
 record the cost of recording, as a share of the `mlp` step
@@ -106,6 +107,46 @@ def save_to_verdict(work: Path, clone: Path) -> None:
         print(f"save to verdict, {name}: {value:.2f} s; rustlings: {peer:.2f} s; ratio {value / peer:.2f}")
 
 
+def watch_mode(work: Path, clone: Path) -> None:
+    def tmux(*arguments: str) -> str:
+        return subprocess.check_output(["tmux", "-S", str(work / "tmux"), *arguments], cwd=clone, text=True)
+
+    def wait_for(words: str) -> None:
+        """Until they are on the screen, and nothing is running."""
+        while words not in (screen := tmux("capture-pane", "-p")) or "running" in screen:
+            time.sleep(0.02)
+
+    def save(main: Path, number: int) -> float:
+        """The program leaves a file, which shows that the verdict on the screen is of this save."""
+        mark = work / f"{main.parents[1].name}-{number}"
+        start = time.perf_counter()
+        main.write_text(f"open({str(mark)!r}, 'w').close()\n{main.read_text()}")
+        while not mark.exists():
+            time.sleep(0.02)
+        wait_for("Leaklings")
+        return time.perf_counter() - start
+
+    python = Path.home() / ".cache/leaklings/pytorch/bin/python"
+    tmux("new-session", "-d", "-x", "120", "-y", "50", f"{GRADER} --track pytorch")
+    starters, passes, imports = {}, {}, []
+    for folder in sorted((clone / "exercises").iterdir()):
+        wait_for(folder.name.replace("_", " ", 1))
+        main = folder / "pytorch/main.py"
+        starters[folder.name] = statistics.median(save(main, number) for number in range(3))
+        shutil.copytree(clone / "solutions" / folder.name / "pytorch", main.parent, dirs_exist_ok=True)
+        passes[folder.name] = save(main, 3)
+        imports.append(seconds(work, python, "-c", "import torch"))
+        tmux("send-keys", "n")
+    tmux("kill-server")
+    peer = statistics.median(imports)
+    for kind, times in [("starter", starters), ("solution", passes)]:
+        slowest = max(times, key=times.__getitem__)
+        for name, value in [("median", statistics.median(times.values())), (slowest, times[slowest])]:
+            print(
+                f"save to verdict, {kind}, {name}: {value:.2f} s; import torch: {peer:.2f} s; ratio {value / peer:.2f}"
+            )
+
+
 def time_and_memory(folder: Path, *command: str | Path) -> tuple[float, int]:
     """The seconds, and the MiB of the largest process."""
     start = time.perf_counter()
@@ -125,8 +166,8 @@ def runs(work: Path, clone: Path) -> None:
             results[program.name] = sorted(rounds)[ROUNDS // 2]
     for column, unit in enumerate(["s", "MiB"]):
         values = {name: result[column] for name, result in results.items()}
-        highest = max(values, key=values.__getitem__)
-        print(f"runs: median {statistics.median(values.values()):.3g} {unit}; {highest} {values[highest]:.3g} {unit}")
+        highest = [f"{name} {values[name]:.3g}" for name in sorted(values, key=values.__getitem__)[-3:]]
+        print(f"runs, in {unit}: median {statistics.median(values.values()):.3g}; {', '.join(highest)}")
 
 
 def gradescope(work: Path, clone: Path) -> None:
@@ -154,7 +195,7 @@ def marking(work: Path, clone: Path) -> None:
         for student, hand_in in enumerate(hand_ins):
             for main in clone.glob("solutions/*/src/main.rs"):
                 copy = hand_in / main.relative_to(clone / "solutions")
-                copy.parent.mkdir(parents=True)
+                shutil.copytree(main.parent, copy.parent)
                 copy.write_text(edited(main.read_text(), student))
         scratch, marks = Path(tempfile.mkdtemp(dir=work)), work / "marks.csv"
         start, memory, disk = time.perf_counter(), 0, 0
@@ -187,7 +228,7 @@ def scaling(clone: Path) -> None:
         chain = f"(0..{nodes}).try_fold(model.parameters()[3].clone(), |x, _| x.add_scalar(1.0))?.backward()?;"
         (folder / "src/main.rs").write_text(source.replace("let mut losses", f"{chain} let mut losses"))
         print(f"a chain of {nodes} nodes: check {median('check', 'scaled'):.2f} s")
-    for total in [25, 250]:
+    for total in [35, 350]:
         for number in range(len(list(clone.glob("exercises/*"))) + 1, total + 1):
             for parent in ["exercises", "solutions"]:
                 shutil.copytree(next(clone.glob(f"{parent}/01_*")), clone / parent / f"{number}_copy_{number}")
@@ -206,7 +247,9 @@ def recording(clone: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measure", choices=["first", "save", "runs", "class", "scope", "scale", "record"], nargs="+")
+    parser.add_argument(
+        "measure", choices=["first", "save", "watch", "runs", "class", "scope", "scale", "record"], nargs="+"
+    )
     measures = parser.parse_args().measure
     os.environ.pop("CARGO_TARGET_DIR", None)
     with tempfile.TemporaryDirectory() as name:
@@ -218,6 +261,8 @@ def main() -> None:
         seconds(clone, "cargo", "run", "-p", "grader", "--", "check", "1")
         if "save" in measures:
             save_to_verdict(work, clone)
+        if "watch" in measures:
+            watch_mode(work, clone)
         if "record" in measures:
             recording(clone)
         if "runs" in measures:

@@ -46,7 +46,7 @@ need_pytorch() {
   pytorch=$home/bin/python
 }
 
-# Adds to it the libraries that the tests, the twins and the benchmarks try.
+# Adds to it the libraries that the tests and the benchmarks try.
 need_pytorch_libraries() {
   need_pytorch
   local wanted=$root/pytorch/cases/libraries/requirements.txt

@@ -2,6 +2,7 @@
 # Gradescope runs this once, to build the autograder's image.
 set -euo pipefail
 export PATH=$HOME/.cargo/bin:$PATH
+track=@TRACK@
 if ! command -v cc >/dev/null || ! command -v curl >/dev/null; then
   apt-get update
   apt-get install -y gcc libc6-dev curl ca-certificates
@@ -18,4 +19,14 @@ fi
 export CARGO_TARGET_DIR=$PWD/target
 cargo build --locked -p grader
 # This builds the engine too, so that marking needs neither that time nor the network.
-target/debug/grader check --solutions --device cpu >/dev/null
+if compgen -G 'exercises/*/src' >/dev/null; then
+  target/debug/grader check --solutions --device cpu >/dev/null
+fi
+if [[ $track == pytorch ]]; then
+  if ! python3 -c 'import ensurepip' 2>/dev/null; then
+    apt-get update
+    apt-get install -y python3-venv
+  fi
+  target/debug/grader setup pytorch
+  target/debug/grader check --solutions --track pytorch >/dev/null
+fi

@@ -78,7 +78,8 @@ fn judging_and_explaining_touch_nothing_outside() {
 #[test]
 fn only_the_rust_track_knows_the_layout_and_the_tools_of_rust() {
     let rust = ["main.rs", ".rs\"", "\"src", " src/", "Cargo.", "\"cargo\"", "rustc", "kindling"];
-    // This one lists the workbook's own files, whatever language the exercises are in.
-    let is_exempt = |line: &Line| line.is_in(&["run/rust"]) || line.file == "course/shipped.rs";
+    // These two name each track's files, and the workbook's own.
+    let lists = ["course/language.rs", "course/shipped.rs"];
+    let is_exempt = |line: &Line| line.is_in(&["run/rust"]) || lists.contains(&&*line.file);
     assert_no_line(|line| !is_exempt(line) && line.has_any(&rust));
 }

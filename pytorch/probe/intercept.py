@@ -25,6 +25,8 @@ class Op:
         self.overload = overload
         self.name: str = overload._opname
         self.is_pytorchs = overload.namespace == "aten"
+        self.is_random = torch.Tag.nondeterministic_seeded in overload.tags
+        self.changes_only_the_view = torch.Tag.inplace_view in overload.tags
         self.tensor_positions = [index for index, it in enumerate(schema.arguments) if str(it.type) == "Tensor"]
         written = [it for it in enumerate(schema.arguments) if it[1].alias_info and it[1].alias_info.is_write]
         self.written: list[tuple[int, str]] = [(index, argument.name) for index, argument in written]
@@ -72,10 +74,11 @@ def address_of(tensor: Tensor) -> int:
 
 
 class Interceptor:
-    """Gives `handler` each op that may use the device, on all threads."""
+    """Gives `handler` each op that may use the device, on all threads, and `on_host` the rest."""
 
     def __init__(self, handler: Callable[[Call], Any]) -> None:
         self.handler = handler
+        self.on_host: Callable[[Call], Any] = Call.run
         self.ops: dict[Any, Op] = {}
         # The registrations last as long as these do.
         self.libraries = [torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")]
@@ -104,7 +107,7 @@ class Interceptor:
                     return call.run()
             with torch._C._ExcludeDispatchKeyGuard(ONLY_THE_KEY), torch._C.DisableTorchFunction():
                 is_ours = keys.has(torch._C.DispatchKey.CUDA) or getattr(kwargs.get("device"), "type", "") == "cuda"
-                return self.handler(call) if is_ours else call.run()
+                return self.handler(call) if is_ours else self.on_host(call)
         except Exception as error:
             # A traceback with our frames would keep the op's tensors alive for as long as it lasts.
             del call, args, kwargs

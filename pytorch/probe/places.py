@@ -5,7 +5,7 @@ import sys
 import sysconfig
 import threading
 from functools import cache
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
@@ -16,6 +16,8 @@ STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 
 # With a separator at its end. `launch` sets it.
 script_folder = ""
+# The code that called `lab.run`. It is under every line of an exercise, and so says nothing.
+entry_code: CodeType | None = None
 
 
 class Origin(NamedTuple):
@@ -69,7 +71,7 @@ def origin_at(frame: FrameType | None, op: str) -> Origin:
     """An op that runs inside a library's layer gets that layer's name, which the user knows."""
     places: list[Place] = []
     layer = ""
-    while frame is not None:
+    while frame is not None and frame.f_code is not entry_code:
         code = frame.f_code
         if is_own(code.co_filename):
             place = (code.co_filename, frame.f_lineno or code.co_firstlineno)

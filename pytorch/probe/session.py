@@ -175,9 +175,7 @@ class Session:
     def on_shortage(self, call: Call, origin: Origin, error: BaseException) -> None:
         self.shortages += 1
         if self.settings.inquiry is None:
-            # PyTorch tells these only in its message, and the size only to two decimals.
-            tried = re.search(r"allocate ([\d.]+) (\w+)\. GPU (\d+)", str(error))
-            size, device = (round(float(tried[1]) * UNITS[tried[2]]), int(tried[3])) if tried else (0, 0)
+            size, device = failed_request(error)
             scene = self.take("OutOfMemory", self.steps.peek(), call.inputs)
             scene.update(scenes.request("OutOfMemory", device, size, origin))
 
@@ -251,6 +249,12 @@ class Session:
             "shortages": self.shortages,
             "host": [host.to_json(growth) for growth in growers],
         }
+
+
+def failed_request(error: BaseException) -> tuple[int, int]:
+    """Its size and its device. PyTorch tells these only in its message, and the size only to two decimals."""
+    tried = re.search(r"allocate ([\d.]+) (\w+)\. GPU (\d+)", str(error))
+    return (round(float(tried[1]) * UNITS[tried[2]]), int(tried[3])) if tried else (0, 0)
 
 
 def is_caused_by_a_shortage(error: BaseException | None) -> bool:

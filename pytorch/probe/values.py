@@ -98,7 +98,7 @@ class Values:
             # The runtime has made this copy by itself, if it is small.
             self.note(results, results[0].nbytes > LARGEST_OF_FLOATS)
             return
-        if call.op.name in WITHOUT_VALUES or torch.Tag.inplace_view in call.op.overload.tags:
+        if call.op.name in WITHOUT_VALUES or call.op.changes_only_the_view:
             if "empty" in call.op.name:
                 self.note(new, False)
             return

@@ -14,7 +14,7 @@ thread_local! {
     static CURRENT: Cell<c_int> = const { Cell::new(0) };
 }
 
-fn setting<T: std::str::FromStr>(name: &str) -> Option<T> {
+pub fn setting<T: std::str::FromStr>(name: &str) -> Option<T> {
     std::env::var(name).ok()?.parse().ok()
 }
 
@@ -22,8 +22,10 @@ fn count() -> c_int {
     setting("NULLCUDA_DEVICES").unwrap_or(1)
 }
 
-pub fn capacity() -> usize {
-    setting("NULLCUDA_BYTES").unwrap_or(80 << 30)
+pub fn capacity(device: c_int) -> usize {
+    let list = setting::<String>("NULLCUDA_BYTES").unwrap_or_default();
+    let own = list.split(',').take(device as usize + 1).last();
+    own.and_then(|bytes| bytes.parse().ok()).unwrap_or(80 << 30)
 }
 
 pub fn current() -> c_int {
@@ -90,10 +92,10 @@ struct Layout {
     shared_memory_on_request: usize,
 }
 
-fn properties<const SIZE: usize>(layout: Layout) -> Fields<SIZE> {
+fn properties<const SIZE: usize>(device: c_int, layout: Layout) -> Fields<SIZE> {
     let mut fields = Fields([0; SIZE]);
     fields.bytes(0, NAME);
-    fields.size(288, capacity());
+    fields.size(288, capacity(device));
     fields.size(296, 49_152); // sharedMemPerBlock
     fields.ints(304, &[65_536, 32]); // regsPerBlock, warpSize
     fields.ints(320, &[THREADS_PER_BLOCK, 1024, 1024, 64]); // and maxThreadsDim
@@ -110,26 +112,26 @@ fn properties<const SIZE: usize>(layout: Layout) -> Fields<SIZE> {
 
 /// CUDA 13.
 #[unsafe(no_mangle)]
-extern "C" fn cudaGetDeviceProperties(out: Out<'_, Fields<1008>>) -> Status {
+extern "C" fn cudaGetDeviceProperties(out: Out<'_, Fields<1008>>, device: c_int) -> Status {
     let layout = Layout {
         multiprocessors: 384,
         threads_per_multiprocessor: 604,
         shared_memory_per_multiprocessor: 624,
         shared_memory_on_request: 672,
     };
-    answer(out, properties(layout))
+    answer(out, properties(device, layout))
 }
 
 /// CUDA 12.
 #[unsafe(no_mangle)]
-extern "C" fn cudaGetDeviceProperties_v2(out: Out<'_, Fields<1032>>) -> Status {
+extern "C" fn cudaGetDeviceProperties_v2(out: Out<'_, Fields<1032>>, device: c_int) -> Status {
     let layout = Layout {
         multiprocessors: 388,
         threads_per_multiprocessor: 624,
         shared_memory_per_multiprocessor: 640,
         shared_memory_on_request: 696,
     };
-    answer(out, properties(layout))
+    answer(out, properties(device, layout))
 }
 
 #[unsafe(no_mangle)]

@@ -4,7 +4,8 @@
 //! | variable | sets | default |
 //! |---|---|---|
 //! | `NULLCUDA_DEVICES` | the number of devices | 1 |
-//! | `NULLCUDA_BYTES` | the capacity of each | 80 GiB |
+//! | `NULLCUDA_BYTES` | the capacity of each, or a list of them with commas | 80 GiB |
+//! | `NULLCUDA_LARGEST_UPLOAD` | the most bytes that a copy to a device really writes | 1 MiB |
 //!
 //! Each function has the name and the contract of NVIDIA's. Arguments that it has no use for are
 //! left off its end, which C's calling convention allows.

@@ -11,8 +11,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// Far from all that the system maps by itself.
 const FIRST_ADDRESS: usize = 0x1000_0000_0000;
 const ALIGNMENT: usize = 2 << 20;
-/// A larger upload, such as a model's weights, would take as much of the host's memory.
-const LARGEST_REAL_COPY: usize = 1 << 20;
 
 const READ_AND_WRITE: c_int = 0x3;
 /// `MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE`
@@ -38,7 +36,7 @@ struct Memory {
 impl Memory {
     fn free_bytes(&self) -> usize {
         let own = self.segments.values().filter(|(owner, _)| *owner == device::current());
-        device::capacity().saturating_sub(own.map(|(_, size)| size).sum())
+        device::capacity(device::current()).saturating_sub(own.map(|(_, size)| size).sum())
     }
 }
 
@@ -46,6 +44,11 @@ fn memory() -> MutexGuard<'static, Memory> {
     static MEMORY: Mutex<Memory> =
         Mutex::new(Memory { next_address: FIRST_ADDRESS, segments: BTreeMap::new() });
     MEMORY.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A larger one, such as a model's weights, would take as much of the host's memory.
+fn largest_upload() -> usize {
+    device::setting("NULLCUDA_LARGEST_UPLOAD").unwrap_or(1 << 20)
 }
 
 fn is_on_device(address: usize) -> bool {
@@ -87,7 +90,7 @@ extern "C" fn cudaFree(address: usize) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaMemGetInfo(free: Out<'_, usize>, total: Out<'_, usize>) -> Status {
-    total.write(device::capacity());
+    total.write(device::capacity(device::current()));
     answer(free, memory().free_bytes())
 }
 
@@ -100,7 +103,7 @@ unsafe extern "C" fn cudaMemcpy(to: *mut u8, from: *const u8, size: usize) -> St
         match (is_on_device(from.addr()), is_on_device(to.addr())) {
             (true, true) => {}
             (true, false) => to.write_bytes(0, size),
-            (false, true) if size > LARGEST_REAL_COPY => {}
+            (false, true) if size > largest_upload() => {}
             (false, _) => to.copy_from(from, size),
         }
     }

@@ -36,6 +36,9 @@ pub struct Scene {
     /// The lines that called the function with the request, innermost first.
     #[serde(default)]
     pub callers: Vec<Place>,
+    /// In PyTorch, the names of the parameters that get gradients which nothing uses.
+    #[serde(default)]
+    pub without_optimizer: Vec<String>,
 }
 
 /// A tensor handle in the program's own code.

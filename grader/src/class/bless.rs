@@ -62,18 +62,19 @@ fn sound_reference(
 
     // The second seed is the first for which every result is clearly another.
     let first = &fixed[0].record.training;
+    let stated = exercise.manifest.tolerance;
     let mut tried = Vec::new();
     for seed in 1..=soundness::LAST_SEED {
         let run = solution.run(seed)?;
         if run.outcome.finding().is_none()
-            && training::alike_results(first, &run.record.training).is_empty()
+            && training::alike_results(first, &run.record.training, stated).is_empty()
         {
             reference.second = Some(soundness::expected_of(seed, &starter.run(seed)?, &run));
             return Ok(Ok(reference));
         }
         tried.push(run);
     }
-    Ok(Err(soundness::no_second_seed(first, &tried)))
+    Ok(Err(soundness::no_second_seed(first, &tried, stated)))
 }
 
 fn check(
@@ -97,9 +98,10 @@ pub fn store(
     reference: &Reference,
 ) -> Result<Vec<Change>> {
     let stored = Reference::load(exercise).ok();
+    let stated = exercise.manifest.tolerance;
     let holds = |name: &str| match (name, &stored) {
-        ("results.toml", Some(stored)) => soundness::results_hold(stored, reference),
-        ("evidence.toml", Some(stored)) => soundness::evidence_holds(stored, reference),
+        ("results.toml", Some(stored)) => soundness::results_hold(stored, reference, stated),
+        ("evidence.toml", Some(stored)) => soundness::evidence_holds(stored, reference, stated),
         _ => false,
     };
     let mut changes = Vec::new();

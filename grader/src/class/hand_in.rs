@@ -1,6 +1,6 @@
 //! Finds the exercises in a hand-in, however it was packed.
 
-use crate::course::{Exercise, Source, Workbook, parse_name};
+use crate::course::{Exercise, LANGUAGES, Language, Source, Workbook, parse_name};
 use crate::files::{self, Links, Step, name_of};
 use anyhow::{Result, bail};
 use std::collections::BTreeMap;
@@ -10,30 +10,40 @@ const MAX_ENTRIES: usize = 20_000;
 const MAX_DEPTH: usize = 10;
 const ARCHIVES: [&str; 6] = [".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"];
 /// Beside a workbook's `exercises/`, these are not the student's work.
-const NOT_THE_STUDENTS: [&str; 4] = ["solutions", "crates", "grader", "book"];
+const NOT_THE_STUDENTS: [&str; 5] = ["solutions", "crates", "grader", "book", "pytorch"];
 
 pub struct HandIn {
     pub student: String,
     /// What is wrong with the hand-in as a whole.
     pub problem: Option<String>,
-    /// By slug. The sources themselves are read again when their turn comes, so memory stays flat.
-    pub found: BTreeMap<String, Result<Found, String>>,
+    /// By slug: the student's work on each track. The sources themselves are read again when their turn comes, so memory stays flat.
+    pub found: BTreeMap<String, Vec<Result<Found, String>>>,
 }
 
 pub struct Found {
+    pub language: &'static Language,
     pub folder: PathBuf,
     pub digest: String,
 }
 
+/// An exercise's version on one track.
+pub struct Version {
+    pub exercise: Exercise,
+    /// The digest of its starter.
+    pub starter: String,
+}
+
 impl HandIn {
-    /// Never fails: whatever is wrong becomes part of this student's row.
-    pub fn read(dir: &Path, workbook: &Workbook, exercises: &[Exercise]) -> Self {
+    /// Never fails: whatever is wrong becomes part of this student's row. `exercises` has each
+    /// exercise's versions, with the preferred one first.
+    pub fn read(dir: &Path, workbook: &Workbook, exercises: &[Vec<Version>]) -> Self {
         let mut student = name_of(dir);
         if student.is_empty() {
             student = name_of(&dir.canonicalize().unwrap_or_default());
         }
-        let mut search = match Search::of(dir, workbook) {
-            Ok(search) => search,
+        let searches = LANGUAGES.iter().map(|language| Search::of(dir, workbook, language));
+        let mut searches = match searches.collect::<Result<Vec<_>>>() {
+            Ok(searches) => searches,
             Err(problem) => {
                 return Self {
                     student,
@@ -44,28 +54,47 @@ impl HandIn {
         };
         // With only one exercise to mark, a lone program can only be that one.
         if let [only] = exercises
-            && search.copies.is_empty()
-            && search.unnamed.len() == 1
+            && searches.iter().all(|search| search.copies.is_empty())
         {
-            search.copies.insert(only.slug.clone(), search.unnamed.clone());
+            for search in searches.iter_mut().filter(|search| search.unnamed.len() == 1) {
+                search.copies.insert(only[0].exercise.slug.clone(), search.unnamed.clone());
+            }
         }
 
         let mut found = BTreeMap::new();
-        for exercise in exercises {
-            if let Some(copies) = search.copies.get(&exercise.slug) {
-                let chosen = search.choose(copies).map_err(|error| format!("{error:#}"));
-                found.insert(exercise.slug.clone(), chosen);
+        for versions in exercises {
+            let work = work_on(versions, &searches);
+            if !work.is_empty() {
+                found.insert(versions[0].exercise.slug.clone(), work);
             }
         }
-        let problem = search.problem(found.len(), exercises);
-        Self { student, problem, found }
+        let problem = (found.len() < exercises.len())
+            .then(|| searches[0].problem(found.len(), &exercises[0][0].exercise));
+        Self { student, problem: problem.flatten(), found }
     }
 }
 
-/// All that was seen in one hand-in.
+/// Students hand in both tracks' folders. One that is still the starter is marked only for want of another.
+fn work_on(versions: &[Version], searches: &[Search<'_>]) -> Vec<Result<Found, String>> {
+    let (mut touched, mut untouched) = (Vec::new(), Vec::new());
+    for Version { exercise, starter } in versions {
+        for search in searches.iter().filter(|search| search.language == exercise.language) {
+            match search.copies.get(&exercise.slug).map(|copies| search.choose(copies)) {
+                Some(Ok(found)) if found.digest == *starter => untouched.push(Ok(found)),
+                Some(chosen) => touched.push(chosen.map_err(|error| format!("{error:#}"))),
+                None => {}
+            }
+        }
+    }
+    untouched.truncate(1);
+    if touched.is_empty() { untouched } else { touched }
+}
+
+/// All that was seen of one track in a hand-in.
 struct Search<'a> {
     dir: &'a Path,
     workbook: &'a Workbook,
+    language: &'static Language,
     /// The source folders of each slug.
     copies: BTreeMap<String, Vec<PathBuf>>,
     /// Source folders that belong to no exercise by their name.
@@ -78,7 +107,7 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn of(dir: &'a Path, workbook: &'a Workbook) -> Result<Self> {
+    fn of(dir: &'a Path, workbook: &'a Workbook, language: &'static Language) -> Result<Self> {
         if !dir.is_dir() && is_archive(dir) {
             bail!("it is an archive that has not been unpacked; unpack it and mark the folder");
         } else if !dir.is_dir() {
@@ -87,6 +116,7 @@ impl<'a> Search<'a> {
         let mut search = Self {
             dir,
             workbook,
+            language,
             copies: BTreeMap::new(),
             unnamed: Vec::new(),
             workbooks: Vec::new(),
@@ -129,9 +159,10 @@ impl<'a> Search<'a> {
             |name: &str| entries.iter().find(|path| name_of(path).eq_ignore_ascii_case(name));
         if named("exercises").is_some() {
             self.workbooks.push(folder.to_owned());
+            return Ok(Step::Enter);
         }
 
-        let language = self.workbook.language;
+        let language = self.language;
         let program = match named(language.source_folder) {
             Some(source) if source.is_symlink() || source.is_dir() => source.clone(),
             _ if named(language.entry_file).is_some() => folder.to_owned(),
@@ -160,7 +191,8 @@ impl<'a> Search<'a> {
 
     /// Copies that are alike are no riddle. Between different ones, the grader does not guess.
     fn choose(&self, copies: &[PathBuf]) -> Result<Found> {
-        let first = Found { folder: copies[0].clone(), digest: self.digest(&copies[0])? };
+        let digest = self.digest(&copies[0])?;
+        let first = Found { language: self.language, folder: copies[0].clone(), digest };
         for other in &copies[1..] {
             if self.digest(other)? != first.digest {
                 bail!(
@@ -177,14 +209,11 @@ impl<'a> Search<'a> {
         if folder.is_symlink() {
             bail!("{} is a link, and links are not followed", self.inside(folder));
         }
-        Ok(Source::read_without_links(self.workbook.language, folder)?.digest())
+        Ok(Source::read_without_links(self.language, folder)?.digest())
     }
 
     /// The likely reason why not all the exercises were found.
-    fn problem(&self, found: usize, exercises: &[Exercise]) -> Option<String> {
-        if found == exercises.len() {
-            return None;
-        }
+    fn problem(&self, found: usize, first: &Exercise) -> Option<String> {
         if let Some(archive) = self.archives.first() {
             return Some(format!(
                 "{} is an archive that has not been unpacked",
@@ -194,8 +223,7 @@ impl<'a> Search<'a> {
         if let Some(link) = self.links.first() {
             return Some(format!("{} is a link, and links are not followed", self.inside(link)));
         }
-        let example =
-            format!("{}/{}", exercises[0].folder_name(), self.workbook.language.source_folder);
+        let example = format!("{}/{}", first.folder_name(), first.language.source_folder);
         (found == 0)
             .then(|| format!("no exercise was found in it; expected folders such as {example}"))
     }

@@ -1,13 +1,13 @@
 //! Marks hand-ins with the instructor's engine, references and solutions, and a fresh seed.
 
-use super::hand_in::{Found, HandIn};
+use super::hand_in::{Found, HandIn, Version};
 use super::journal::{Journal, Judgement};
 use super::marks::{Mark, Marks, Status, Student};
-use crate::course::words::command;
-use crate::course::{Exercise, Expected, Reference, Source, Verdict, Workbook};
+use crate::course::words::command_in;
+use crate::course::{Exercise, Expected, LANGUAGES, Reference, Source, Verdict, Workbook};
 use crate::files;
 use crate::judge::{self, Graded, Standard, training};
-use crate::run::{Job, Options, Program, Runner, Sandbox, rule_out_stale_references};
+use crate::run::{DeviceChoice, Job, Options, Program, Runner, Sandbox, rule_out_stale_references};
 use anyhow::{Result, bail, ensure};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -31,7 +31,7 @@ pub struct Marking {
     journal: Journal,
 }
 
-/// An exercise with what the instructor has for it.
+/// One version of an exercise, with what the instructor has for it.
 struct Assignment {
     exercise: Exercise,
     reference: Reference,
@@ -50,21 +50,32 @@ struct Scheme {
 type Judgements = HashMap<String, Result<Judgement, String>>;
 
 fn key(slug: &str, found: &Found) -> String {
-    format!("{slug} {}", found.digest)
+    format!("{slug} {} {}", found.language.name, found.digest)
 }
 
 pub fn mark(workbook: &Workbook, options: &Options, request: &Request<'_>) -> Result<Marking> {
     let mut assignments = Vec::new();
-    for exercise in &request.exercises {
-        let reference = Reference::load(exercise)?;
-        let solution = exercise.solution_source()?;
-        assignments.push(Assignment { exercise: exercise.clone(), reference, solution });
+    let mut exercises = Vec::new();
+    for preferred in &request.exercises {
+        let mut versions = Vec::new();
+        let others =
+            preferred.versions().into_iter().filter(|it| it.language != preferred.language);
+        for exercise in [preferred.clone()].into_iter().chain(others) {
+            let reference = Reference::load(&exercise)?;
+            let solution = exercise.solution_source()?;
+            let starter = exercise.starter().map(|starter| starter.digest()).unwrap_or_default();
+            versions.push(Version { exercise: exercise.clone(), starter });
+            assignments.push(Assignment { exercise, reference, solution });
+        }
+        exercises.push(versions);
     }
-    let read = |dir: &PathBuf| HandIn::read(dir, workbook, &request.exercises);
+    let read = |dir: &PathBuf| HandIn::read(dir, workbook, &exercises);
     let hand_ins: Vec<_> = request.dirs.iter().map(read).collect();
-    let runner = Runner::new(workbook, options)?
-        .shared_by(hand_ins.len() * assignments.len())
-        .in_sandbox(Sandbox::new(request.wrap)?);
+    let runner_for = |workbook: &Workbook, options: &Options| -> Result<Runner> {
+        let runner = Runner::new(workbook, options)?.shared_by(hand_ins.len() * exercises.len());
+        Ok(runner.in_sandbox(Sandbox::new(request.wrap)?))
+    };
+    let runner = runner_for(workbook, options)?;
 
     let name = journal_name(&runner, request, &assignments);
     let journal = Journal::open(workbook.state_folder().join("marking").join(name), request.seed)?;
@@ -72,7 +83,27 @@ pub fn mark(workbook: &Workbook, options: &Options, request: &Request<'_>) -> Re
     workbook
         .note(&format!("Marking with seed {seed}. To mark again with it, add `--seed {seed}`."));
 
-    let judgements = judge_all(workbook, &runner, &journal, &hand_ins, &assignments)?;
+    let earlier = journal.earlier.iter().map(|(key, done)| (key.clone(), Ok(done.clone())));
+    let mut judgements = Judgements::from_iter(earlier);
+    let waiting = waiting(workbook, &journal, &hand_ins, &assignments);
+    for language in LANGUAGES {
+        let sources = Vec::from_iter(waiting.iter().filter(|it| it.found.language == language));
+        if sources.is_empty() {
+            continue;
+        }
+        // The other track's tools are needed only if a student has used it.
+        let runner = if language == workbook.language {
+            Ok(runner.clone())
+        } else {
+            let options = Options { device: DeviceChoice::Cpu, ..options.clone() };
+            runner_for(&workbook.in_language(language), &options)
+        };
+        match runner {
+            Ok(runner) => judgements.extend(judge_all(&runner, &journal, &sources, &assignments)?),
+            Err(error) => judgements
+                .extend(sources.iter().map(|it| (it.key.clone(), Err(format!("{error:#}"))))),
+        }
+    }
     let students = hand_ins.iter().map(|hand_in| student(hand_in, &request.exercises, &judgements));
     let marks = Marks { seed, device: runner.device, students: students.collect() };
     let failure = judgements.into_values().find_map(Result::err);
@@ -106,19 +137,27 @@ fn journal_name(runner: &Runner, request: &Request<'_>, assignments: &[Assignmen
     format!("{}.jsonl", &files::digest(identity.iter().map(String::as_bytes))[..16])
 }
 
-fn judge_all(
+/// A source that has no verdict yet.
+struct Waiting<'a> {
+    key: String,
+    /// The index of its assignment.
+    assignment: usize,
+    found: &'a Found,
+}
+
+fn waiting<'a>(
     workbook: &Workbook,
-    runner: &Runner,
     journal: &Journal,
-    hand_ins: &[HandIn],
+    hand_ins: &'a [HandIn],
     assignments: &[Assignment],
-) -> Result<Judgements> {
-    // Each distinct source that the journal has no verdict for, with the index of its assignment.
+) -> Vec<Waiting<'a>> {
     let mut waiting = BTreeMap::new();
     for hand_in in hand_ins {
-        for (index, Assignment { exercise, .. }) in assignments.iter().enumerate() {
-            if let Some(Ok(found)) = hand_in.found.get(&exercise.slug) {
-                waiting.insert(key(&exercise.slug, found), (index, found));
+        for (assignment, Assignment { exercise, .. }) in assignments.iter().enumerate() {
+            let work = hand_in.found.get(&exercise.slug).into_iter().flatten().flatten();
+            for found in work.filter(|found| found.language == exercise.language) {
+                let key = key(&exercise.slug, found);
+                waiting.insert(key.clone(), Waiting { key, assignment, found });
             }
         }
     }
@@ -130,23 +169,29 @@ fn judge_all(
             "Resuming: {done} of {all} sources were marked before the interruption."
         ));
     }
+    waiting.into_values().collect()
+}
 
+fn judge_all(
+    runner: &Runner,
+    journal: &Journal,
+    sources: &[&Waiting<'_>],
+    assignments: &[Assignment],
+) -> Result<Judgements> {
     // The expected results come from running the solutions now, so copied numbers earn nothing.
-    let needed: BTreeSet<_> = waiting.values().map(|(index, _)| *index).collect();
+    let needed: BTreeSet<_> = sources.iter().map(|source| source.assignment).collect();
     let needed = Vec::from_iter(needed);
     let schemes = runner
         .each("Solutions", &needed, |&index| scheme(runner, &assignments[index], journal.seed))?;
     let schemes: HashMap<_, _> = needed.into_iter().zip(schemes).collect();
 
-    let judged = runner.each("Marking", &Vec::from_iter(waiting), |(key, (index, found))| {
-        let exercise = &assignments[*index].exercise;
-        let judgement = judge_one(runner, exercise, &schemes[index], found)
+    let judged = runner.each("Marking", sources, |Waiting { key, assignment, found }| {
+        let exercise = &assignments[*assignment].exercise;
+        let judgement = judge_one(runner, exercise, &schemes[assignment], found)
             .and_then(|judgement| journal.add(key, &judgement).map(|()| judgement));
         Ok((key.clone(), judgement.map_err(|error| format!("{error:#}"))))
     })?;
-    let earlier =
-        journal.earlier.iter().map(|(key, judgement)| (key.clone(), Ok(judgement.clone())));
-    Ok(earlier.chain(judged).collect())
+    Ok(judged.into_iter().collect())
 }
 
 /// Runs the solution with the marking's seed, and checks that it passes with every seed.
@@ -172,7 +217,10 @@ fn scheme(runner: &Runner, assignment: &Assignment, seed: u64) -> Result<Scheme>
         if let Some(finding) = judge::findings(run, Some(standard)).first() {
             let advice = match reference.is_stale_for(&run.record) {
                 true => exercise.stale_references(),
-                false => format!("Run `{}`, and check `--wrap` and the limits.", command("verify")),
+                false => format!(
+                    "Run `{}`, and check `--wrap` and the limits.",
+                    command_in(exercise.language, "verify")
+                ),
             };
             bail!(
                 "nobody was marked, because the solution to {} does not pass here. {}\n{}\n{advice}",
@@ -185,8 +233,10 @@ fn scheme(runner: &Runner, assignment: &Assignment, seed: u64) -> Result<Scheme>
 
     // A fresh seed may by chance give nearly a recorded one's results. One that differs is enough.
     recorded.retain(|expected| expected.seed != seed);
-    let differs =
-        |other: &&Expected| training::alike_results(&fresh.training, &other.training).is_empty();
+    let differs = |other: &&Expected| {
+        training::alike_results(&fresh.training, &other.training, exercise.manifest.tolerance)
+            .is_empty()
+    };
     let confirmations =
         recorded.iter().find(differs).map_or(recorded.clone(), |other| vec![other.clone()]);
     Ok(Scheme { reference: reference.expecting(&fresh), confirmations })
@@ -242,27 +292,40 @@ fn mark_of(hand_in: &HandIn, exercise: &Exercise, judgements: &Judgements) -> Ma
     let zero = |status, reason: &str| Mark {
         name: exercise.slug.clone(),
         status,
+        track: None,
         verdict: None,
         points: Some(0.0),
         possible,
         reason: reason.to_owned(),
     };
-    let found = match hand_in.found.get(&exercise.slug) {
-        None => {
-            return zero(Status::Missing, hand_in.problem.as_deref().unwrap_or("not handed in"));
+    let of_one = |work: &Result<Found, String>| {
+        let found = match work {
+            Ok(found) => found,
+            Err(problem) => return zero(Status::Refused, problem),
+        };
+        let track = Some(found.language.name);
+        match &judgements[&key(&exercise.slug, found)] {
+            Ok(Judgement { verdict, reason }) => Mark {
+                track,
+                verdict: Some(*verdict),
+                points: Some(if *verdict == Verdict::Fixed { possible } else { 0.0 }),
+                ..zero(Status::Marked, reason)
+            },
+            Err(error) => {
+                let reason = format!("NOT MARKED, because the grader failed: {error}");
+                Mark { track, points: None, ..zero(Status::GraderFailed, &reason) }
+            }
         }
-        Some(Err(problem)) => return zero(Status::Refused, problem),
-        Some(Ok(found)) => found,
     };
-    match &judgements[&key(&exercise.slug, found)] {
-        Ok(Judgement { verdict, reason }) => Mark {
-            verdict: Some(*verdict),
-            points: Some(if *verdict == Verdict::Fixed { possible } else { 0.0 }),
-            ..zero(Status::Marked, reason)
-        },
-        Err(error) => {
-            let reason = format!("NOT MARKED, because the grader failed: {error}");
-            Mark { points: None, ..zero(Status::GraderFailed, &reason) }
-        }
-    }
+    // A fix on either track counts, so one that could not be marked comes before one that failed.
+    let marks = hand_in.found.get(&exercise.slug).into_iter().flatten().map(of_one);
+    let best = marks.min_by_key(|mark| match mark.status {
+        _ if mark.verdict == Some(Verdict::Fixed) => 0,
+        Status::GraderFailed => 1,
+        Status::Refused => 2,
+        _ => 3,
+    });
+    best.unwrap_or_else(|| {
+        zero(Status::Missing, hand_in.problem.as_deref().unwrap_or("not handed in"))
+    })
 }

@@ -26,6 +26,8 @@ pub struct Student {
 pub struct Mark {
     pub name: String,
     pub status: Status,
+    /// Of the program that was marked.
+    pub track: Option<&'static str>,
     pub verdict: Option<Verdict>,
     /// `None` if the grader failed. That is no zero.
     pub points: Option<f64>,

@@ -1,6 +1,6 @@
 //! The rules that an exercise must meet before students get it. Each gives the reason why not.
 
-use crate::course::{Expected, Judged, Language, Reference, table};
+use crate::course::{Expected, Judged, Language, Reference, Tolerance, table};
 use crate::judge::{self, Counter, Run, Standard, Thirds, memory, training};
 use record::{Curve, DEFAULT_SEED, MAX_SAMPLES, NOT_FINITE, Training, Work};
 use std::collections::BTreeMap;
@@ -114,10 +114,10 @@ pub fn starter(run: &Run, standard: Standard<'_>, language: &Language) -> Result
 }
 
 /// Why none of these runs of the solution, each with its own seed, can serve as the second seed.
-pub fn no_second_seed(first: &Training, others: &[Run]) -> String {
+pub fn no_second_seed(first: &Training, others: &[Run], stated: Tolerance) -> String {
     let mut times_alike = BTreeMap::<&str, usize>::new();
     for other in others {
-        for name in training::alike_results(first, &other.record.training) {
+        for name in training::alike_results(first, &other.record.training, stated) {
             *times_alike.entry(name).or_default() += 1;
         }
     }
@@ -148,7 +148,7 @@ pub fn reference_of(buggy: &Run, fixed: &Run, second: Option<Expected>) -> Refer
 }
 
 /// Results differ by rounding between machines, so stored ones need only pass for fresh ones.
-fn still_holds(stored: &Expected, fresh: &Expected) -> bool {
+fn still_holds(stored: &Expected, fresh: &Expected, stated: Tolerance) -> bool {
     let counts = |work: &Work| {
         (
             work.uncached,
@@ -157,8 +157,8 @@ fn still_holds(stored: &Expected, fresh: &Expected) -> bool {
             Vec::from_iter(work.files.keys().cloned()),
         )
     };
-    training::missing_work(fresh.into(), stored.into()).is_empty()
-        && training::differences(fresh.into(), stored.into()).is_empty()
+    training::missing_work(fresh.into(), stored.into(), stated).is_empty()
+        && training::differences(fresh.into(), stored.into(), stated).is_empty()
         && stored.seed == fresh.seed
         && stored.training.results.keys().eq(fresh.training.results.keys())
         && stored.training.bytes_in_steps == fresh.training.bytes_in_steps
@@ -170,22 +170,22 @@ fn still_holds(stored: &Expected, fresh: &Expected) -> bool {
 }
 
 /// Whether `evidence.toml` is there, and still describes these runs.
-pub fn evidence_holds(stored: &Reference, fresh: &Reference) -> bool {
+pub fn evidence_holds(stored: &Reference, fresh: &Reference, stated: Tolerance) -> bool {
     let hooks = |reference: &Reference| {
         [&reference.buggy, &reference.fixed].map(|curve| Counter::Hooks.levels(curve, 0))
     };
     let is_witnessed = fresh.expected.work.is_some();
     let both = stored.second.as_ref().zip(fresh.second.as_ref());
-    both.is_some_and(|(old, new)| still_holds(old, new))
+    both.is_some_and(|(old, new)| still_holds(old, new, stated))
         && stored.accounting == fresh.accounting
-        && still_holds(&stored.expected, &fresh.expected)
+        && still_holds(&stored.expected, &fresh.expected, stated)
         && (!is_witnessed || stored.expected.work.is_some() && hooks(stored) == hooks(fresh))
 }
 
 /// The same for `results.toml`.
-pub fn results_hold(stored: &Reference, fresh: &Reference) -> bool {
+pub fn results_hold(stored: &Reference, fresh: &Reference, stated: Tolerance) -> bool {
     let without_work = Expected { work: None, ..stored.expected.clone() };
-    still_holds(&without_work, &fresh.expected)
+    still_holds(&without_work, &fresh.expected, stated)
         && heap_agrees(&stored.buggy, &fresh.buggy)
         && heap_agrees(&stored.fixed, &fresh.fixed)
 }

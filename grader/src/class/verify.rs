@@ -3,7 +3,7 @@
 use super::soundness;
 use crate::course::attempts::{self, Attempt};
 use crate::course::words::command;
-use crate::course::{Exercise, Expected, Reference, Workbook, table};
+use crate::course::{Exercise, Expected, PYTORCH, Reference, Tolerance, Verdict, Workbook, table};
 use crate::files::{self, shown};
 use crate::judge::{Graded, Standard};
 use crate::render::book;
@@ -19,7 +19,7 @@ pub struct Subject {
 
 impl Subject {
     pub fn load(exercise: Exercise, with_attempts: bool) -> Result<Self> {
-        let has_attempts = exercise.solution_folder()?.join("attempts.toml").exists();
+        let has_attempts = exercise.attempts_file()?.exists();
         let reference = Reference::load(&exercise)?;
         let attempts =
             if has_attempts && with_attempts { attempts::load(&exercise)? } else { Vec::new() };
@@ -100,13 +100,17 @@ fn program_problems(runner: &Runner, subject: &Subject) -> Result<Vec<String>> {
         let buggy = buggy_program.run(seed)?;
         second = Some(soundness::expected_of(seed, &buggy, &fixed_program.run(seed)?));
     }
+    let stated = exercise.manifest.tolerance;
     let fresh = soundness::reference_of(&buggy, &fixed, second);
     for (name, is_current) in [
         ("buggy.snap", table::same(&fresh.buggy, &reference.buggy)),
         ("fixed.snap", table::same(&fresh.fixed, &reference.fixed)),
         // Its bytes may be an earlier engine's. That the solution still passes was seen above.
-        ("results.toml", is_stale || soundness::results_hold(reference, &fresh)),
-        ("evidence.toml", !subject.has_evidence() || soundness::evidence_holds(reference, &fresh)),
+        ("results.toml", is_stale || soundness::results_hold(reference, &fresh, stated)),
+        (
+            "evidence.toml",
+            !subject.has_evidence() || soundness::evidence_holds(reference, &fresh, stated),
+        ),
     ] {
         if !is_current {
             problems.push(format!(
@@ -144,14 +148,25 @@ fn attempt_problem(
 
 fn missing_parts(workbook: &Workbook, exercise: &Exercise) -> Vec<String> {
     let page = workbook.root.join(book::page_path(&exercise.slug));
-    let in_solution = ["explanation.md", "attempts.toml"]
-        .into_iter()
-        .filter_map(|name| Some(exercise.solution.as_ref()?.join(name)));
+    let in_solution = [exercise.explanation_file(), exercise.attempts_file()].into_iter().flatten();
     let missing = in_solution.chain([page.clone()]).filter(|path| !path.is_file());
     let mut problems: Vec<_> =
         missing.map(|path| format!("{} is missing.", shown(&path))).collect();
-    if exercise.manifest.hints.0.len() < 3 {
+    if exercise.hints().len() < 3 {
         problems.push("exercise.toml needs three hints, from gentle to explicit.".to_owned());
+    }
+    let shares_its_hints = exercise.versions().len() > 1 && exercise.manifest.pytorch.is_none();
+    if *exercise.language == PYTORCH && shares_its_hints {
+        problems.push(
+            "exercise.toml needs a `[pytorch]` table, with hints that speak of Python.".to_owned(),
+        );
+    }
+    // A wider tolerance lets more through, so the exercise has to show what it still stops.
+    let refuses = |attempt: &Attempt| attempt.verdict == Verdict::WrongResults;
+    if exercise.manifest.tolerance != Tolerance::default()
+        && attempts::load(exercise).is_ok_and(|attempts| !attempts.iter().any(refuses))
+    {
+        problems.push("An exercise with its own `[tolerance]` needs an attempt that does less work, and is `wrong_results`.".to_owned());
     }
     if files::read_text(&page).is_ok_and(|text| book::without_answers(&text).is_none()) {
         problems.push(format!(

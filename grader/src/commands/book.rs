@@ -8,7 +8,7 @@ use crate::render::{Tone, book};
 use anyhow::Result;
 
 pub fn run(workbook: &Workbook, check: bool) -> Result<bool> {
-    let stale = book::refresh(workbook, &workbook.select(&[])?, !check)?;
+    let stale = book::refresh(workbook, &workbook.select_on_any_track(&[])?, !check)?;
     let (tone, word) = if check { (Tone::Bad, "stale") } else { (Tone::Plain, "changed") };
     let mut lines: Vec<_> =
         stale.iter().map(|path| tone.line(format!("{word}: {}", shown(path)))).collect();

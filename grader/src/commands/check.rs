@@ -2,7 +2,7 @@
 
 use super::console;
 use crate::course::words::command;
-use crate::course::{Progress, Workbook};
+use crate::course::{Exercise, Progress, Workbook};
 use crate::judge::Graded;
 use crate::render::{Line, Tone, blank, course, json, verdict};
 use crate::run::{Options, Reuse, Runner, Task};
@@ -13,11 +13,11 @@ use std::path::PathBuf;
 pub struct Arguments {
     /// The exercises [default: all]
     #[arg(value_name = "NAME")]
-    names: Vec<String>,
+    pub names: Vec<String>,
     /// Run the solutions in place of your code
     #[arg(long)]
     solutions: bool,
-    /// Run this folder in place of one exercise's src/
+    /// Run this folder in place of one exercise's own
     #[arg(long, value_name = "DIR", conflicts_with = "solutions")]
     source: Option<PathBuf>,
     /// Print JSON
@@ -91,8 +91,10 @@ fn tasks(workbook: &Workbook, arguments: &Arguments) -> Result<Vec<Task>> {
 fn next_step(workbook: &Workbook) -> Result<Line> {
     let progress = Progress::load(workbook)?;
     for folder in &workbook.folders {
-        let exercise = workbook.exercise(&folder.slug);
-        if !exercise.is_ok_and(|exercise| progress.status(&exercise).is_fixed()) {
+        let is_done = |exercise: Exercise| {
+            exercise.language != workbook.language || progress.status(&exercise).is_fixed()
+        };
+        if !workbook.exercise_on_any_track(&folder.slug).is_ok_and(is_done) {
             return Ok(course::next_step(&folder.slug));
         }
     }

@@ -2,7 +2,9 @@
 
 use super::job::ScriptOptions;
 use super::{check, grade, handout, setup, why};
+use crate::course::{LANGUAGES, Language};
 use crate::run::DeviceChoice;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use record::Size;
 use std::num::NonZeroUsize;
@@ -28,6 +30,12 @@ pub struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Options for every command")]
 pub struct Common {
+    /// The language of the exercises; watch mode remembers it [default: rust]
+    #[arg(long, global = true, ignore_case = true, value_parser = track())]
+    pub track: Option<&'static Language>,
+    /// The Python for the PyTorch track or a script, or its environment's folder
+    #[arg(long, global = true, value_name = "PATH")]
+    pub python: Option<PathBuf>,
     /// Where to run; the byte counts are the same everywhere [default: auto, and cpu for grade]
     #[arg(long, global = true)]
     pub device: Option<DeviceChoice>,
@@ -97,7 +105,7 @@ pub enum Command {
         #[command(flatten)]
         script: ScriptOptions,
     },
-    /// Install a PyTorch of the grader's own, for scripts
+    /// Install a PyTorch of the grader's own, for the PyTorch track and for scripts
     Setup(setup::Arguments),
     /// Check the toolchain and the GPU, and say which device will be used
     Doctor,
@@ -147,6 +155,11 @@ pub enum Command {
         #[arg(long, value_name = "FILE.zip", default_value = "autograder.zip")]
         out: PathBuf,
     },
+}
+
+fn track() -> impl TypedValueParser<Value = &'static Language> {
+    PossibleValuesParser::new(LANGUAGES.map(|language| language.name))
+        .map(|name| Language::named(&name).expect("it is one of the possible values"))
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {

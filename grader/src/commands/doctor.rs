@@ -6,7 +6,7 @@ use crate::course::{Progress, Reference, Workbook};
 use crate::files::shown;
 use crate::judge;
 use crate::render::{Tone, WIDTH};
-use crate::run::{DeviceChoice, Gpu, Job, Options, Runner};
+use crate::run::{DeviceChoice, Gpu, Job, Options, Runner, track};
 use anyhow::{Result, bail};
 
 pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
@@ -23,18 +23,23 @@ pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
         "workbook",
         &format!("{}, with {}", shown(&workbook.root), count(exercises.len(), "exercise")),
     )?;
-    for (tool, version) in options.track.tool_versions(workbook)? {
+    let track = track(workbook.language);
+    for (tool, version) in track.tool_versions(workbook, options)? {
         good(tool, &version)?;
     }
     Gpu::forget(workbook);
     let runner = Runner::on_cpu(workbook, options)?;
-    let trial = runner.run(Job::new(&exercises[0], &options.track.empty_program()))?;
+    let trial = runner.run(Job::new(&exercises[0], &track.empty_program()))?;
     if let Some(finding) = judge::findings(&trial, None).first() {
         bail!(
             "an empty exercise fails: {} Remove {}, and try again.",
             finding.message,
             shown(&workbook.cache_folder())
         );
+    }
+    if let Some(why) = track.why_no_gpu() {
+        good("device", &format!("an exercise runs; {why}"))?;
+        return Ok(true);
     }
     good("engine", "it builds, and an exercise links and runs")?;
 

@@ -52,8 +52,12 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &Arguments) -> Res
             shown(absent)
         );
     }
-    let request =
-        Request { dirs, exercises: workbook.select(only)?, seed: *seed, wrap: wrap.as_deref() };
+    let request = Request {
+        dirs,
+        exercises: workbook.select_on_any_track(only)?,
+        seed: *seed,
+        wrap: wrap.as_deref(),
+    };
     let marking = marking::mark(workbook, options, &request)?;
     write(&marking.marks, *format, out.as_deref())?;
     for warning in marking.marks.warnings() {

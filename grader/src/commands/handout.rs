@@ -6,7 +6,6 @@ use crate::course::Workbook;
 use crate::course::words::{command, count};
 use crate::files::shown;
 use crate::render::Tone;
-use crate::run::Options;
 use anyhow::{Result, bail};
 use std::path::PathBuf;
 
@@ -25,7 +24,7 @@ pub struct Arguments {
     explicit_hints: bool,
 }
 
-pub fn run(workbook: &Workbook, options: &Options, arguments: &Arguments) -> Result<bool> {
+pub fn run(workbook: &Workbook, arguments: &Arguments) -> Result<bool> {
     let dir = &arguments.dir;
     if !dir.exists() && dir.to_str().is_some_and(|name| name.parse::<u8>().is_ok()) {
         bail!(
@@ -39,7 +38,7 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &Arguments) -> Res
         ledger.explicit_hints = arguments.explicit_hints;
     }
     let handout =
-        handout::write(workbook, options.track, ledger, &workbook.select(&arguments.names)?)?;
+        handout::write(workbook, ledger, &workbook.select_on_any_track(&arguments.names)?)?;
 
     let mut lines = Vec::new();
     for name in &handout.kept {

@@ -1,13 +1,13 @@
 //! `init`: a fresh workbook, from the copy inside the grader.
 
 use super::console;
-use crate::course::{Language, packed, shipped};
+use crate::course::{packed, shipped};
 use crate::files::{self, shown};
 use crate::render::Tone;
 use anyhow::{Result, bail};
 use std::path::Path;
 
-pub fn run(language: &Language, folder: &Path) -> Result<bool> {
+pub fn run(folder: &Path) -> Result<bool> {
     if folder.exists() && !(folder.is_dir() && files::entries(folder)?.is_empty()) {
         bail!(
             "{} exists and is not an empty folder, so it was left as it is. Name a new one.",
@@ -19,7 +19,7 @@ pub fn run(language: &Language, folder: &Path) -> Result<bool> {
         .parent()
         .filter(|root| root.join("exercises").is_dir());
     let workbook = match checkout.filter(|_| cfg!(debug_assertions)) {
-        Some(root) => shipped::read(root, language.source_folder)?,
+        Some(root) => shipped::read(root)?,
         None => packed::workbook(|_| true)?,
     };
     for (name, contents) in &workbook {

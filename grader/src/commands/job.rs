@@ -2,6 +2,7 @@
 
 use super::cli::Common;
 use super::console;
+use crate::course::PYTORCH;
 use crate::files::{self, shown};
 use crate::render::why::job::Report;
 use crate::render::{Tone, WIDTH, job_page, json, verdict};
@@ -22,9 +23,6 @@ const MEMORY_LIMIT: Size = Size(16 << 30);
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Options for a PyTorch script")]
 pub struct ScriptOptions {
-    /// The Python that the script runs in, or its environment's folder [default: python3]
-    #[arg(long, value_name = "PATH")]
-    python: Option<PathBuf>,
     /// See whether it fits a GPU of this size, such as 24GiB [default: 80 GiB, or the real one's]
     #[arg(long, value_name = "SIZE")]
     gpu_memory: Option<Size>,
@@ -59,7 +57,8 @@ impl Job {
         };
         // An exercise may be named by any of its files.
         let is_a_job = |name: &String| match ending_of(name).as_deref() {
-            Some("py" | "pickle" | "pkl") => true,
+            Some("py") => !is_in_an_exercise(Path::new(name)),
+            Some("pickle" | "pkl") => true,
             Some("rs" | "toml" | "md" | "snap") => false,
             _ => Path::new(name).is_file(),
         };
@@ -80,7 +79,12 @@ impl Job {
             ),
             _ if *options != ScriptOptions::default() => {
                 bail!(
-                    "`--python`, `--gpu-memory`, `--gpus`, `--steps`, `--allow-writes` and `--` are for a script, whose name ends in .py"
+                    "`--gpu-memory`, `--gpus`, `--steps`, `--allow-writes` and `--` are for a script, whose name ends in .py"
+                )
+            }
+            _ if common.python.is_some() && common.track != Some(&PYTORCH) => {
+                bail!(
+                    "`--python` is for `--track pytorch`, or for a script, whose name ends in .py"
                 )
             }
             _ => Ok(name.map(|name| Self::Snapshot(name.into()))),
@@ -162,7 +166,7 @@ impl ScriptOptions {
         Request {
             script,
             arguments: self.arguments.clone(),
-            python: self.python.clone(),
+            python: common.python.clone(),
             device: common.device.unwrap_or(DeviceChoice::Auto),
             gpu_memory: self.gpu_memory.map(|size| size.0),
             gpus: self.gpus.map(usize::from),
@@ -172,4 +176,12 @@ impl ScriptOptions {
             memory_limit: common.memory_limit.unwrap_or(MEMORY_LIMIT).0,
         }
     }
+}
+
+/// Whether a path is part of an exercise's PyTorch version, which cannot run without the lab.
+pub fn is_in_an_exercise(file: &Path) -> bool {
+    let file = std::path::absolute(file).unwrap_or_default();
+    file.ancestors().any(|folder| {
+        folder.ends_with(PYTORCH.source_folder) && folder.with_file_name("exercise.toml").exists()
+    })
 }

@@ -26,14 +26,15 @@ mod verify;
 mod watch;
 mod why;
 
-use crate::course::Workbook;
-use crate::run::{DeviceChoice, Options, Rust};
-use anyhow::Result;
+use crate::course::{LastWatched, PYTORCH, RUST, Workbook, words};
+use crate::run::{DeviceChoice, Options};
+use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser};
 use cli::{Cli, Command, Common};
 use job::Job;
 use record::Size;
 use std::io::IsTerminal;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -53,10 +54,11 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(cli: Cli) -> Result<bool> {
+fn run(mut cli: Cli) -> Result<bool> {
+    settle_track(&mut cli)?;
     let common = &cli.common;
     let options = &options(common, matches!(cli.command, Some(Command::Grade(_))));
-    let language = options.track.language();
+    let language = common.track.unwrap_or(&RUST);
     let workbook = || Workbook::find(common.workbook.as_deref(), language, console::tell);
     let Some(command) = cli.command else {
         let run = if is_interactive() { watch::run } else { overview::run };
@@ -82,27 +84,69 @@ fn run(cli: Cli) -> Result<bool> {
                 None => export::run(&workbook()?, options, &name, &out),
             }
         }
-        Command::Setup(arguments) => setup::run(&arguments),
+        Command::Setup(arguments) => setup::run(&arguments, common.python.as_deref()),
         Command::Doctor => doctor::run(&workbook()?, options),
         Command::Completions { shell } => print_completions(shell),
-        Command::Init { dir } => init::run(language, &dir),
+        Command::Init { dir } => init::run(&dir),
         Command::New { slug } => new::run(&workbook()?, options, &slug),
         Command::Bless { names } => bless::run(&workbook()?, options, &names),
         Command::Verify { names, no_attempts } => {
             verify::run(&workbook()?, options, &names, !no_attempts)
         }
         Command::Book { check } => book::run(&workbook()?, check),
-        Command::Handout(arguments) => handout::run(&workbook()?, options, &arguments),
+        Command::Handout(arguments) => handout::run(&workbook()?, &arguments),
         Command::Grade(arguments) => grade::run(&workbook()?, options, &arguments),
-        Command::Gradescope { names, out } => gradescope::run(&workbook()?, options, &names, &out),
+        Command::Gradescope { names, out } => gradescope::run(&workbook()?, &names, &out),
     }
+}
+
+/// Fills in what `--track` and `--python` leave unsaid.
+fn settle_track(Cli { command, common }: &mut Cli) -> Result<()> {
+    let names = match command {
+        Some(Command::Check(arguments)) => &arguments.names[..],
+        Some(Command::Why(why::Arguments { name, .. }))
+        | Some(Command::Hint { name } | Command::Solution { name } | Command::Reset { name })
+        | Some(Command::Export { name, .. }) => std::slice::from_ref(name),
+        Some(
+            Command::Report { names, .. }
+            | Command::Bless { names }
+            | Command::Verify { names, .. },
+        ) => names,
+        _ => &[],
+    };
+    // `reset exercises/01_lost_detach/pytorch/main.py` must not reset the Rust.
+    if names.iter().any(|name| job::is_in_an_exercise(Path::new(name))) {
+        common.track.get_or_insert(&PYTORCH);
+    }
+    let is_watch_mode = command.is_none() && is_interactive();
+    if is_watch_mode && common.track.is_none() {
+        let workbook = Workbook::find(common.workbook.as_deref(), &RUST, console::tell)?;
+        if let Some(last) = LastWatched::load(&workbook).filter(|last| *last.language() != RUST) {
+            console::note(&format!(
+                "On the {} track, as last time. `--track rust` goes back.",
+                last.language().title
+            ));
+            common.track = Some(last.language());
+            common.python = common.python.take().or(last.python);
+        }
+    }
+    words::note_choice(common.track.unwrap_or(&RUST), common.python.as_deref());
+
+    if common.track == Some(&PYTORCH) {
+        ensure!(common.programs.is_none(), "`--programs` is for the Rust track");
+        let runs_exercises = matches!(command, None | Some(Command::Check(_)));
+        if runs_exercises && is_interactive() && common.python.is_none() {
+            setup::offer()?;
+        }
+    }
+    Ok(())
 }
 
 fn options(common: &Common, is_marking: bool) -> Options {
     // Marks must not depend on what else is using a GPU.
     let usual_device = if is_marking { DeviceChoice::Cpu } else { DeviceChoice::Auto };
     Options {
-        track: &Rust,
+        python: common.python.clone(),
         device: common.device.unwrap_or(usual_device),
         timeout: common.timeout.unwrap_or(TIMEOUT),
         memory_limit: common.memory_limit.unwrap_or(MEMORY_LIMIT),

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 
 pub fn run(workbook: &Workbook, options: &Options, slug: &str) -> Result<bool> {
     let slug = slug.replace('-', "_");
-    let (number, to_edit) = new_exercise::add(workbook, options.track, &slug)?;
+    let (number, to_edit) = new_exercise::add(workbook, &slug)?;
     let mut lines =
         vec![Tone::Heading.line(format!("Added {number:02} {slug}. These are yours to edit:"))];
     lines.extend(to_edit.iter().map(|path| Tone::Plain.line(format!("  {}", shown(path)))));

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 pub fn run(workbook: &Workbook, name: &str) -> Result<bool> {
     let exercise = workbook.exercise(name)?;
-    let explanation = files::read_text(&exercise.solution_folder()?.join("explanation.md"))?;
+    let explanation = files::read_text(&exercise.explanation_file()?)?;
     let mut lines =
         vec![Tone::Heading.line(format!("{}: from the starter to the solution", exercise.label()))];
     lines.extend(diff::lines(&exercise.starter()?.diff(&exercise.solution_source()?)));

@@ -17,8 +17,8 @@ const HEIGHT: usize = 22;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The exercise, FILE.py or FILE.pickle
-    name: String,
-    /// Run this folder in place of one exercise's src/
+    pub name: String,
+    /// Run this folder in place of one exercise's own
     #[arg(long, value_name = "DIR")]
     source: Option<PathBuf>,
     /// Print JSON

@@ -48,7 +48,7 @@ struct Edit {
 }
 
 pub fn load(exercise: &Exercise) -> Result<Vec<Attempt>> {
-    let path = exercise.solution_folder()?.join("attempts.toml");
+    let path = exercise.attempts_file()?;
     let File { attempt: entries, .. } = files::read_toml(&path)?;
     let starter = exercise.starter()?;
     let solution = exercise.solution_source()?;

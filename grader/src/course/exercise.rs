@@ -1,7 +1,8 @@
 //! One exercise, and where its parts are.
 
-use super::words::command;
-use super::{Language, Manifest, Source};
+use super::manifest::Text;
+use super::words::{command, command_in};
+use super::{LANGUAGES, Language, Manifest, PYTORCH, RUST, Source};
 use crate::files::{self, shown};
 use anyhow::{Context, Result, bail};
 use std::path::{Path, PathBuf};
@@ -28,6 +29,35 @@ impl Exercise {
         files::name_of(&self.path)
     }
 
+    /// The same exercise on another track, whether or not it has been written there.
+    pub fn in_language(&self, language: &'static Language) -> Self {
+        Self { language, ..self.clone() }
+    }
+
+    /// One for each track that has it. With none left, it is a Rust exercise that has lost its files.
+    pub fn versions(&self) -> Vec<Self> {
+        let mut versions = Vec::from(LANGUAGES.map(|language| self.in_language(language)));
+        versions.retain(|it| it.source_folder().exists() || it.starter_folder().exists());
+        if versions.is_empty() {
+            versions.push(self.in_language(&RUST));
+        }
+        versions
+    }
+
+    pub fn version(&self, language: &Language) -> Option<Self> {
+        self.versions().into_iter().find(|version| version.language == language)
+    }
+
+    pub fn symptom(&self) -> &str {
+        let own = self.manifest.pytorch.as_ref().filter(|_| *self.language == PYTORCH);
+        &own.and_then(|own| own.symptom.as_ref()).unwrap_or(&self.manifest.symptom).0
+    }
+
+    pub fn hints(&self) -> &[Text] {
+        let own = self.manifest.pytorch.as_ref().filter(|_| *self.language == PYTORCH);
+        &own.map_or(&self.manifest.hints, |own| &own.hints).0
+    }
+
     /// The student's folder.
     pub fn source_folder(&self) -> PathBuf {
         self.path.join(self.language.source_folder)
@@ -39,11 +69,11 @@ impl Exercise {
     }
 
     pub fn reference_folder(&self) -> PathBuf {
-        self.path.join("reference")
+        self.path.join(self.language.reference_folder)
     }
 
     pub fn starter_folder(&self) -> PathBuf {
-        self.reference_folder().join("starter")
+        self.path.join(self.language.starter_folder())
     }
 
     pub fn starter(&self) -> Result<Source> {
@@ -55,7 +85,7 @@ impl Exercise {
     }
 
     pub fn how_to_restore_references(&self) -> String {
-        let bless = command(&format!("bless {}", self.slug));
+        let bless = command_in(self.language, &format!("bless {}", self.slug));
         format!(
             "Restore the reference/ folder from git or from a fresh copy. An instructor records it with `{bless}`."
         )
@@ -66,7 +96,7 @@ impl Exercise {
         format!(
             "The references of {slug} are stale: an earlier engine recorded them, whose peaks were below PyTorch's. \
              An instructor renews them with `{}`, and may first have to raise a `budget` or `devices` in exercise.toml.",
-            command(&format!("bless {slug}"))
+            command_in(self.language, &format!("bless {slug}"))
         )
     }
 
@@ -80,6 +110,15 @@ impl Exercise {
                 command(&format!("hint {}", self.slug))
             )
         })
+    }
+
+    /// Why the solution works.
+    pub fn explanation_file(&self) -> Result<PathBuf> {
+        Ok(self.solution_folder()?.join(self.language.file_name("explanation", "md")))
+    }
+
+    pub fn attempts_file(&self) -> Result<PathBuf> {
+        Ok(self.solution_folder()?.join(self.language.file_name("attempts", "toml")))
     }
 
     pub fn solution_source_folder(&self) -> Result<PathBuf> {

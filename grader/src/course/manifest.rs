@@ -13,8 +13,8 @@ pub struct Manifest {
     _format: u32,
     pub title: Text,
     pub chapter: Text,
-    pub symptom: Text,
-    pub hints: Hints,
+    pub(super) symptom: Text,
+    pub(super) hints: Hints,
     pub points: Points,
     pub minutes: Minutes,
     /// The capacity of each logical device.
@@ -28,6 +28,33 @@ pub struct Manifest {
     /// The solution rightly keeps a little more at every step, so `bless` does not call it a leak.
     #[serde(default)]
     pub solution_grows: bool,
+    #[serde(default)]
+    pub tolerance: Tolerance,
+    pub pytorch: Option<Wording>,
+}
+
+/// What the PyTorch version says in its own words.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Wording {
+    pub(super) symptom: Option<Text>,
+    pub(super) hints: Hints,
+}
+
+/// For an exercise whose honest fixes round differently. Each is a share, in place of the judge's own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tolerance {
+    /// How far off a reported result may be.
+    #[serde(default, deserialize_with = "share")]
+    pub results: Option<f64>,
+    /// How far off the first gradient, and the parameters' change, may be.
+    #[serde(default, deserialize_with = "share")]
+    pub training: Option<f64>,
+}
+
+fn share<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
+    Ok(Some(Share::deserialize(from)?.0))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -75,6 +102,11 @@ checked!(
     Points(f64),
     |points| (0.0..=1e6).contains(&points),
     "expected points from 0 to a million"
+);
+checked!(
+    Share(f64),
+    |share| share > 0.0 && share <= 0.25,
+    "expected a share above 0 and up to 0.25, as in 0.02 for 2%"
 );
 checked!(Minutes(i64), |minutes| minutes > 0, "expected a whole number of minutes above zero");
 checked!(

@@ -1,7 +1,8 @@
-//! What a student has done so far, by slug, in `.leaklings/progress.toml`.
+//! What a student has done so far, by slug, in `.leaklings/progress.toml`. Each track has its
+//! own file.
 
 use super::words::command;
-use super::{Exercise, Source, Verdict, Workbook};
+use super::{Exercise, Source, Tolerance, Verdict, Workbook};
 use crate::files::{self, FORMAT, NewerFormat, shown};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -47,19 +48,22 @@ impl Status {
 }
 
 fn path(workbook: &Workbook) -> PathBuf {
-    workbook.state_folder().join("progress.toml")
+    workbook.state_folder().join(workbook.language.file_name("progress", "toml"))
 }
 
 /// Names what a verdict is of. It is stored, so the way in which it is made cannot change.
 fn subject(exercise: &Exercise, source: &Source) -> String {
     let manifest = &exercise.manifest;
     let text = |name| files::read_text(&exercise.reference_folder().join(name)).unwrap_or_default();
-    let rules = format!(
+    let mut rules = format!(
         "{:?} {:?} {:?}",
         manifest.capacities(),
         manifest.budget.map(|size| size.0),
         manifest.judge
     );
+    if manifest.tolerance != Tolerance::default() {
+        rules += &format!(" {:?} {:?}", manifest.tolerance.results, manifest.tolerance.training);
+    }
     let parts =
         [source.digest(), rules, text("buggy.snap"), text("fixed.snap"), text("results.toml")];
     files::digest(parts.iter().map(String::as_bytes))
@@ -82,7 +86,7 @@ impl Progress {
     /// Counts one more of the exercise's hints as seen, and returns how many that makes.
     pub fn take_hint(workbook: &Workbook, exercise: &Exercise) -> Result<usize> {
         Self::update(workbook, &exercise.slug, |entry| {
-            entry.hints = entry.hints.saturating_add(1).min(exercise.manifest.hints.0.len());
+            entry.hints = entry.hints.saturating_add(1).min(exercise.hints().len());
             entry.hints
         })
     }
@@ -133,8 +137,7 @@ impl Progress {
 }
 
 fn put_aside(workbook: &Workbook, path: &Path) {
-    let mut names =
-        (1..).map(|number| path.with_file_name(format!("progress.damaged-{number}.toml")));
+    let mut names = (1..).map(|number| path.with_extension(format!("damaged-{number}.toml")));
     let aside = names.find(|name| !name.exists()).expect("the numbers never end");
     let kept = if std::fs::rename(path, &aside).is_ok() { &aside } else { path };
     workbook.warn(&format!(

@@ -8,9 +8,13 @@ use std::path::{Path, PathBuf};
 const TOP_LEVEL: &str = "Cargo.toml Cargo.lock README.md LICENSE-APACHE LICENSE-MIT rustfmt.toml rust-analyzer.toml \
     pyproject.toml .gitignore .gitattributes .vscode .devcontainer .ci .github crates grader exercises solutions book pytorch scripts";
 
+/// Each track's source folder, and the folder of its starter.
+const PROGRAMS: [(&str, &str); 2] =
+    [("src", "reference/starter/"), ("pytorch", "reference/pytorch/starter/")];
+
 /// Each file's name, and where to read it. An exercise's source folder is read from its starter, so
 /// no student's work is ever part of a copy.
-pub fn list(root: &Path, source_folder: &str) -> Result<Vec<(String, PathBuf)>> {
+pub fn list(root: &Path) -> Result<Vec<(String, PathBuf)>> {
     let mut listed = Vec::new();
     for top in TOP_LEVEL.split_whitespace() {
         if root.join(top).is_file() {
@@ -21,12 +25,18 @@ pub fn list(root: &Path, source_folder: &str) -> Result<Vec<(String, PathBuf)>> 
             let name = format!("{top}/{}", entry.relative);
             match name.split('/').collect::<Vec<_>>()[..] {
                 _ if files::is_clutter(&entry.name) => return Ok(Step::Skip),
-                ["exercises", _, folder] if folder == source_folder => return Ok(Step::Skip),
+                ["exercises", _, folder] if PROGRAMS.iter().any(|(own, _)| *own == folder) => {
+                    return Ok(Step::Skip);
+                }
                 ["book", "book"] => return Ok(Step::Skip),
                 _ if !entry.path.is_file() => return Ok(Step::Enter),
-                ["exercises", exercise, "reference", "starter", ref inside @ ..] => {
-                    let own = format!("exercises/{exercise}/{source_folder}/{}", inside.join("/"));
-                    listed.push((own, entry.path.clone()));
+                ["exercises", exercise, ref inside @ ..] => {
+                    for (own, starter) in PROGRAMS {
+                        if let Some(file) = inside.join("/").strip_prefix(starter) {
+                            let copy = format!("exercises/{exercise}/{own}/{file}");
+                            listed.push((copy, entry.path.clone()));
+                        }
+                    }
                 }
                 _ => {}
             }
@@ -37,9 +47,9 @@ pub fn list(root: &Path, source_folder: &str) -> Result<Vec<(String, PathBuf)>> 
     Ok(listed)
 }
 
-pub fn read(root: &Path, source_folder: &str) -> Result<Tree> {
+pub fn read(root: &Path) -> Result<Tree> {
     let mut tree = Tree::new();
-    for (name, path) in list(root, source_folder)? {
+    for (name, path) in list(root)? {
         let unreadable = || format!("{} cannot be read", files::shown(&path));
         tree.insert(name, std::fs::read(&path).with_context(unreadable)?);
     }

@@ -1,8 +1,36 @@
 //! Phrases that messages have in common.
 
+use super::{Language, RUST};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+/// What `--track` and `--python` said. Every command that a message suggests has to say it again.
+static CHOICE: OnceLock<(&Language, Option<PathBuf>)> = OnceLock::new();
+
+pub fn note_choice(language: &'static Language, python: Option<&Path>) {
+    let _ = CHOICE.set((language, python.map(Path::to_owned)));
+}
+
 /// A grader command as the user would type it. This form works in every workbook.
-pub fn command(arguments: &str) -> String {
+pub fn bare_command(arguments: &str) -> String {
     format!("cargo run -p grader -- {arguments}")
+}
+
+/// The same, for the track that the user is on.
+pub fn command(arguments: &str) -> String {
+    command_in(CHOICE.get().map_or(&RUST, |(language, _)| language), arguments)
+}
+
+pub fn command_in(language: &Language, arguments: &str) -> String {
+    let mut command = bare_command(arguments);
+    if *language != RUST {
+        command += &format!(" --track {}", language.name);
+        if let Some((_, Some(python))) = CHOICE.get() {
+            let python = python.to_string_lossy();
+            command += &format!(" --python {}", shlex::try_quote(&python).unwrap_or_default());
+        }
+    }
+    command
 }
 
 /// `1 step`, `2 steps`.

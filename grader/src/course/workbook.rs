@@ -1,6 +1,6 @@
 //! A workbook's folders, and the exercises in it.
 
-use super::words::command;
+use super::words::{bare_command, command, command_in};
 use super::{Exercise, Language, Listener, Manifest, Notice};
 use crate::files::{self, shown};
 use anyhow::{Context, Result, anyhow, bail};
@@ -62,6 +62,11 @@ impl Workbook {
         Self::find(Some(&self.root), self.language, self.listener)
     }
 
+    /// The same workbook, on another track.
+    pub fn in_language(&self, language: &'static Language) -> Self {
+        Self { language, ..self.clone() }
+    }
+
     pub fn note(&self, text: &str) {
         (self.listener)(Notice::Note(text));
     }
@@ -70,8 +75,26 @@ impl Workbook {
         (self.listener)(Notice::Warning(text));
     }
 
-    /// The exercises with these names, each once; all of them if there are no names.
+    /// This track's exercises with these names, each once; all of them if there are no names.
     pub fn select(&self, names: &[String]) -> Result<Vec<Exercise>> {
+        let mut exercises = self.select_on_any_track(names)?;
+        if !names.is_empty() {
+            return exercises.into_iter().map(|exercise| self.on_this_track(exercise)).collect();
+        }
+        let other = exercises[0].language;
+        exercises.retain(|exercise| exercise.language == self.language);
+        if exercises.is_empty() {
+            bail!(
+                "none of this workbook's exercises has a {} version. See them with `{}`.",
+                self.language.title,
+                command_in(other, "list")
+            );
+        }
+        Ok(exercises)
+    }
+
+    /// The same, with another track's version of an exercise that this track lacks.
+    pub fn select_on_any_track(&self, names: &[String]) -> Result<Vec<Exercise>> {
         let mut chosen: Vec<&Folder> = Vec::new();
         // A list may have commas, unless it is a path with a comma in it.
         for name in
@@ -96,7 +119,24 @@ impl Workbook {
     }
 
     pub fn exercise(&self, name: &str) -> Result<Exercise> {
+        self.on_this_track(self.exercise_on_any_track(name)?)
+    }
+
+    pub fn exercise_on_any_track(&self, name: &str) -> Result<Exercise> {
         self.load(self.folder(name)?)
+    }
+
+    fn on_this_track(&self, exercise: Exercise) -> Result<Exercise> {
+        if exercise.language != self.language {
+            bail!(
+                "{} has no {} version. Do it with `--track {}`. An instructor adds one with `{}`.",
+                exercise.slug,
+                self.language.title,
+                exercise.language.name,
+                bare_command(&format!("new {} --track {}", exercise.slug, self.language.name))
+            );
+        }
+        Ok(exercise)
     }
 
     fn load(&self, Folder { number, slug, path }: &Folder) -> Result<Exercise> {
@@ -108,14 +148,15 @@ impl Workbook {
             .iter()
             .find(|folder| folder.slug == *slug)
             .map(|folder| folder.path.clone());
-        Ok(Exercise {
+        let exercise = Exercise {
             number: *number,
             slug: slug.clone(),
             path: path.clone(),
             manifest,
             solution,
             language: self.language,
-        })
+        };
+        Ok(exercise.version(self.language).unwrap_or_else(|| exercise.versions().remove(0)))
     }
 
     fn folder(&self, name: &str) -> Result<&Folder> {

@@ -45,12 +45,12 @@ pub fn findings(run: &Run, standard: Option<Standard<'_>>) -> Vec<Finding> {
 
     let own = Done::from(&run.record);
     let expected = Done::from(&standard.reference.expected);
-    findings.extend(training::missing_work(own, expected));
+    findings.extend(training::missing_work(own, expected, standard.manifest.tolerance));
     let did_the_work = findings.is_empty();
     findings.extend(memory::findings(curve, standard));
     // With steps missing, other numbers are bound to differ, and saying so would add nothing.
     if did_the_work {
-        findings.extend(training::differences(own, expected));
+        findings.extend(training::differences(own, expected, standard.manifest.tolerance));
     }
     findings
 }

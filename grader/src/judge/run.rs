@@ -40,6 +40,13 @@ impl Run {
 }
 
 impl Outcome {
+    /// From a compiler's message, whose first `error: ` line is the cause.
+    pub fn compile_error(message: String) -> Self {
+        let first = message.lines().find_map(|line| line.strip_prefix("error")?.split_once(": "));
+        let cause = first.map_or("see below", |(_, cause)| cause).chars().take(120).collect();
+        Self::CompileError { cause, message }
+    }
+
     /// The finding for a run that did not finish.
     pub fn finding(&self) -> Option<Finding> {
         let (verdict, message) = match self {

@@ -1,7 +1,7 @@
 //! The rules that keep a flat curve honest: the same work, with the same results.
 
 use super::{Finding, fingerprints};
-use crate::course::{Expected, Verdict};
+use crate::course::{Expected, Tolerance, Verdict};
 use record::{NOT_FINITE, Record, Training, Work, Written};
 
 /// For a reported result after at most twenty updates, and after more.
@@ -41,7 +41,7 @@ pub(super) fn wrong(message: String) -> Finding {
 }
 
 /// Steps or updates that are missing or added.
-pub fn missing_work(own: Done<'_>, due: Done<'_>) -> Vec<Finding> {
+pub fn missing_work(own: Done<'_>, due: Done<'_>, stated: Tolerance) -> Vec<Finding> {
     let mut findings = Vec::new();
     if own.training.steps != due.training.steps {
         findings.push(wrong(format!(
@@ -49,15 +49,15 @@ pub fn missing_work(own: Done<'_>, due: Done<'_>) -> Vec<Finding> {
             own.training.steps, due.training.steps
         )));
     }
-    findings.extend(fingerprints::missing_updates(own, due));
+    findings.extend(fingerprints::missing_updates(own, due, stated));
     findings
 }
 
 /// Where the training, a reported result or the work for them is not that of the solution.
-pub fn differences(own: Done<'_>, due: Done<'_>) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(fingerprints::difference(own, due));
+pub fn differences(own: Done<'_>, due: Done<'_>, stated: Tolerance) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(fingerprints::difference(own, due, stated));
     findings.extend(work_elsewhere(own.training, due.training));
-    findings.extend(other_results(own.training, due.training));
+    findings.extend(other_results(own.training, due.training, stated));
     if let Some((own, due)) = own.work.zip(due.work) {
         findings.extend(shortcuts(own, due));
     }
@@ -81,12 +81,13 @@ fn work_elsewhere(own: &Training, expected: &Training) -> Vec<Finding> {
     findings
 }
 
-fn tolerance(training: &Training) -> f64 {
-    RESULT[usize::from(training.optimizers.iter().any(|optimizer| optimizer.updates > 20))]
+fn tolerance(training: &Training, stated: Tolerance) -> f64 {
+    let is_long = training.optimizers.iter().any(|optimizer| optimizer.updates > 20);
+    stated.results.unwrap_or(RESULT[usize::from(is_long)])
 }
 
-fn other_results(own: &Training, expected: &Training) -> Vec<Finding> {
-    let tolerance = tolerance(expected);
+fn other_results(own: &Training, expected: &Training, stated: Tolerance) -> Vec<Finding> {
+    let tolerance = tolerance(expected, stated);
     let mut findings = Vec::new();
     for (name, &due) in &expected.results {
         let problem = match own.results.get(name) {
@@ -101,16 +102,17 @@ fn other_results(own: &Training, expected: &Training) -> Vec<Finding> {
         };
         findings.push(wrong(format!(
             "The result `{name}` {problem}; it must be the solution's within {}%.",
-            tolerance * 100.0
+            (tolerance * 100.0) as f32
         )));
     }
     findings
 }
 
 /// The results that one number could match for both of these seeds.
-pub fn alike_results<'a>(a: &'a Training, b: &Training) -> Vec<&'a str> {
+pub fn alike_results<'a>(a: &'a Training, b: &Training, stated: Tolerance) -> Vec<&'a str> {
+    let tolerance = tolerance(a, stated);
     let is_alike =
-        |x: f64, y: f64| (x - y).abs() <= APART * (tolerance(a) * x.abs().max(y.abs()) + NEAR_ZERO);
+        |x: f64, y: f64| (x - y).abs() <= APART * (tolerance * x.abs().max(y.abs()) + NEAR_ZERO);
     let alike = a
         .results
         .iter()

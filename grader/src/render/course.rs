@@ -75,7 +75,7 @@ pub fn next_step(slug: &str) -> Line {
 
 /// The first `seen` hints, of which the last is new.
 pub fn hints(exercise: &Exercise, seen: usize, width: usize) -> Vec<Line> {
-    let hints = &exercise.manifest.hints.0;
+    let hints = exercise.hints();
     let mut lines = Vec::new();
     for (number, hint) in (1..).zip(&hints[..seen]) {
         let tone = if number == seen { Tone::Plain } else { Tone::Faint };

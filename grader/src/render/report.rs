@@ -70,7 +70,7 @@ fn section(graded: &Graded, explanation: Option<&Explanation>) -> String {
         "<section id=\"{}\">\n<h2>{}</h2>\n<blockquote>{}</blockquote>\n<p>{} Budget: {}.</p>\n<ul>{findings}</ul>\n<div class=\"plots\">{}</div>\n",
         escape(&graded.exercise.slug),
         escape(verdict::heading(graded).text()),
-        escape(&graded.exercise.manifest.symptom.0),
+        escape(graded.exercise.symptom()),
         badge(graded),
         verdict::budget(graded),
         plots(graded),

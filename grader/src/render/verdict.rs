@@ -83,7 +83,7 @@ pub fn full(graded: &Graded, folder: &Path) -> Vec<Line> {
 pub fn run(graded: &Graded, folder: &Path) -> Vec<Line> {
     let mut lines = vec![heading(graded)];
     if !graded.is_fixed() {
-        lines.extend(Tone::Plain.wrapped("", &graded.exercise.manifest.symptom.0, WIDTH));
+        lines.extend(Tone::Plain.wrapped("", graded.exercise.symptom(), WIDTH));
     }
     lines.push(blank());
     if !graded.run.output.trim().is_empty() {

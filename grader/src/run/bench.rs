@@ -60,6 +60,11 @@ impl<'a> Bench<'a> {
         self.sandbox.is_some()
     }
 
+    /// Whether each process has to be started through the instructor's own command.
+    pub fn is_wrapped(&self) -> bool {
+        self.sandbox.is_some_and(Sandbox::is_wrapped)
+    }
+
     /// A command that starts in `folder`, and keeps its temporary files there.
     pub fn command(&self, program: &Path, folder: &Path) -> Command {
         let mut command =

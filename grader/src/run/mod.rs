@@ -18,10 +18,10 @@ mod usage;
 pub use gpu::Gpu;
 pub use program::Program;
 pub use runner::{Job, Runner};
-pub use rust::Rust;
+pub use rust::packages;
 pub use sandbox::Sandbox;
 pub use task::{Reuse, Task, rule_out_stale_references};
-pub use track::Track;
+pub use track::track;
 
 use record::Size;
 use std::num::NonZeroUsize;
@@ -31,7 +31,7 @@ use std::time::Duration;
 /// How programs are run. `commands/cli.rs` says what each option means.
 #[derive(Clone)]
 pub struct Options {
-    pub track: &'static dyn Track,
+    pub python: Option<PathBuf>,
     pub device: DeviceChoice,
     pub timeout: Duration,
     pub memory_limit: Size,

@@ -1,8 +1,7 @@
 //! What came of a run, put together from its record and its exit.
 
-use super::Track;
 use super::process::{Ending, Limits};
-use super::track::FatalError;
+use super::track::{FatalError, Track};
 use crate::judge::{Outcome, Run};
 use anyhow::{Result, bail};
 use record::{Failure, Record};

@@ -4,7 +4,7 @@ use super::group::Group;
 use super::usage::{Clock, Usage};
 use anyhow::{Context, Result, bail};
 use std::collections::VecDeque;
-use std::io::Read;
+use std::io::{PipeReader, Read};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
@@ -39,13 +39,39 @@ pub enum Ending {
     OutOfMemory,
 }
 
+/// A process that has been started. Dropping it kills it, and all that it has started.
+pub trait Running {
+    fn id(&self) -> u32;
+
+    /// `None` while it runs.
+    fn status(&mut self) -> Result<Option<ExitStatus>>;
+}
+
+impl Running for Group {
+    fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    fn status(&mut self) -> Result<Option<ExitStatus>> {
+        Ok(self.child.try_wait()?)
+    }
+}
+
 /// How the command ended, and its output with both streams in their order. Its input is empty.
 pub fn run(mut command: Command, limits: Limits<'_>) -> Result<(Ending, String)> {
-    let (mut reader, writer) = std::io::pipe()?;
+    let (reader, writer) = std::io::pipe()?;
     command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
     let program = command.get_program().display().to_string();
-    let mut group = Group::spawn(command).with_context(|| format!("{program} did not start"))?;
+    let group = Group::spawn(command).with_context(|| format!("{program} did not start"))?;
+    supervise(group, reader, limits)
+}
 
+/// Holds a process to the limits, and collects what it writes to the pipe.
+pub fn supervise(
+    mut process: impl Running,
+    mut reader: PipeReader,
+    limits: Limits<'_>,
+) -> Result<(Ending, String)> {
     let output = Arc::new(Mutex::new(HeadAndTail::default()));
     let (closed, on_close) = mpsc::channel::<()>();
     let kept = output.clone();
@@ -65,10 +91,10 @@ pub fn run(mut command: Command, limits: Limits<'_>) -> Result<(Ending, String)>
             std::thread::sleep(nap);
             nap = POLL.min(nap * 2);
         }
-        if let Some(status) = group.child.try_wait()? {
+        if let Some(status) = process.status()? {
             break Ending::Exited(status);
         }
-        let usage = Usage::of(group.child.id());
+        let usage = Usage::of(process.id());
         clock.tick(&usage);
         if limits.is_cancelled() {
             bail!("the run was cancelled");
@@ -84,7 +110,7 @@ pub fn run(mut command: Command, limits: Limits<'_>) -> Result<(Ending, String)>
             );
         }
     };
-    drop(group);
+    drop(process);
     let _ = on_close.recv_timeout(Duration::from_secs(1));
     let text = output.lock().expect("adding cannot panic").text();
     Ok((ending, text))

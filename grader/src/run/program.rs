@@ -5,8 +5,8 @@
 
 use super::bench::Bench;
 use super::outcome::{self, Trial};
-use super::process::{self, Limits};
-use super::track::{Built, Care, Toolchain};
+use super::process::Limits;
+use super::track::{Built, Care, Launch, Toolchain};
 use super::{Gpu, Job, Runner};
 use crate::course::words::command;
 use crate::files::{self, shown};
@@ -31,7 +31,7 @@ impl<'a> Program<'a> {
         let slug = &job.exercise.slug;
         let bench = match &runner.sandbox {
             Some(sandbox) => Bench::scratch(sandbox, slug)?,
-            None => Bench::lasting(&runner.workbook.cache_folder().join("benches"), slug)?,
+            None => Bench::lasting(&runner.cache_of("benches"), slug)?,
         };
         Ok(Self { runner, job, bench, toolchain: runner.toolchain.clone() })
     }
@@ -56,7 +56,7 @@ impl<'a> Program<'a> {
     }
 
     fn rule_out_the_machine(&self) -> Result<()> {
-        let empty = self.runner.options.track.empty_program();
+        let empty = self.runner.track().empty_program();
         let run = self.trial(Job { source: &empty, explain: None, ..self.job })?.run;
         if let Some(finding) = run.outcome.finding() {
             bail!(
@@ -86,7 +86,7 @@ impl<'a> Program<'a> {
         let Some(toolchain) = &self.toolchain else {
             return Ok(Built::Program(std::path::absolute(kept.unwrap_or_default())?));
         };
-        let built = options.track.build(toolchain, &self.bench, job.source, job.cancel)?;
+        let built = self.runner.track().build(toolchain, &self.bench, job.source, job.cancel)?;
         if let (Built::Program(program), Some(kept)) = (&built, kept) {
             fs::copy(program, &kept)
                 .with_context(|| format!("{} cannot be written", shown(&kept)))?;
@@ -100,7 +100,7 @@ impl<'a> Program<'a> {
     }
 
     fn execute(&self, program: &Path, job: Job<'_>) -> Result<Trial> {
-        let track = self.runner.options.track;
+        let track = self.runner.track();
         let limits = self.limits();
         let settings = Settings {
             device: self.runner.device.to_owned(),
@@ -113,12 +113,15 @@ impl<'a> Program<'a> {
         let folder = self.bench.folder.join("run");
         let _ = fs::remove_dir_all(&folder);
         files::create_folder(&folder)?;
-        let mut command = track.command(&self.bench, program, &folder);
-        command.arg(record::SETTINGS_FLAG).arg(serde_json::to_string(&settings)?);
-        if let Ok(gpu) = &self.runner.gpu {
-            command.env(nvidia::CUBLAS_VARIABLE, &gpu.cublas);
-        }
-        let (ending, output) = process::run(command, limits)?;
+        let launch = Launch {
+            toolchain: self.toolchain.as_ref(),
+            bench: &self.bench,
+            program,
+            folder: &folder,
+            settings: &settings,
+            cublas: self.runner.gpu.as_ref().ok().map(|gpu| gpu.cublas.as_path()),
+        };
+        let (ending, output) = track.execute(&launch, limits)?;
 
         let path = folder.join(record::RECORD_FILE);
         let mut record = Vec::new();

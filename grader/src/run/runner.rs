@@ -2,9 +2,9 @@
 
 use super::gpu::{Gpu, SelfTest};
 use super::process::{self, Limits};
-use super::track::{Care, Toolchain};
+use super::track::{Care, Toolchain, Track, track};
 use super::{DeviceChoice, Options, Program, Sandbox, parallel};
-use crate::course::{Exercise, Source, Workbook};
+use crate::course::{Exercise, RUST, Source, Workbook};
 use crate::files;
 use crate::judge::{Outcome, Run};
 use anyhow::{Result, bail};
@@ -54,8 +54,12 @@ impl<'a> Job<'a> {
 impl Runner {
     /// Prepares the toolchain, and settles the device.
     pub fn new(workbook: &Workbook, options: &Options) -> Result<Self> {
+        let why_no_gpu = track(workbook.language).why_no_gpu();
+        if let Some(why) = why_no_gpu.filter(|_| options.device == DeviceChoice::Cuda) {
+            bail!("cannot use `--device cuda`: {why}. Leave `--device` out.");
+        }
         let mut runner = Self::on_cpu(workbook, options)?;
-        if options.device == DeviceChoice::Cpu {
+        if options.device == DeviceChoice::Cpu || why_no_gpu.is_some() {
             return Ok(runner);
         }
         match runner.find_gpu()? {
@@ -78,8 +82,9 @@ impl Runner {
             toolchain: None,
             workbook: workbook.clone(),
             options: options.clone(),
-            gpu: match options.device {
-                DeviceChoice::Cpu => Err("`--device cpu` was given".to_owned()),
+            gpu: match (track(workbook.language).why_no_gpu(), options.device) {
+                (Some(why), _) => Err(why.to_owned()),
+                (_, DeviceChoice::Cpu) => Err("`--device cpu` was given".to_owned()),
                 _ => Gpu::find(workbook),
             },
             device: "cpu",
@@ -101,7 +106,25 @@ impl Runner {
             Some(_) => true,
             None => self.gpu.is_ok(),
         };
-        self.options.track.prepare(&self.workbook, with_cuda, care).map(Some)
+        self.track().prepare(&self.workbook, &self.options, with_cuda, care).map(Some)
+    }
+
+    pub(super) fn track(&self) -> &'static dyn Track {
+        track(self.workbook.language)
+    }
+
+    /// For a runner that will be waiting for a save.
+    pub fn warm_up(&self) {
+        if let Some(toolchain) = &self.toolchain {
+            self.track().warm_up(toolchain);
+        }
+    }
+
+    /// A folder of the cache. Each track has its own.
+    pub(super) fn cache_of(&self, what: &str) -> PathBuf {
+        let Workbook { language, .. } = self.workbook;
+        let folder = self.workbook.cache_folder();
+        if *language == RUST { folder.join(what) } else { folder.join(language.name).join(what) }
     }
 
     /// A runner for `count` jobs at a time, which then get one thread each.
@@ -186,14 +209,14 @@ impl Runner {
             return Ok(run);
         }
         // Only a cache: one that is missing or half written is simply not used.
-        let _ = files::create_folder(&self.workbook.cache_folder().join("runs"));
+        let _ = files::create_folder(&self.cache_of("runs"));
         let _ = fs::write(self.last_run_path(job), serde_json::to_vec(&(self.key(job), &run))?);
         Ok(run)
     }
 
     fn last_run_path(&self, job: Job<'_>) -> PathBuf {
         let name = format!("{}-{}.json", job.exercise.slug, job.seed);
-        self.workbook.cache_folder().join("runs").join(name)
+        self.cache_of("runs").join(name)
     }
 
     pub fn run(&self, job: Job<'_>) -> Result<Run> {

@@ -38,6 +38,10 @@ impl Sandbox {
         Ok(Self { wrap, folder: folder.context("no temporary folder can be made; set TMPDIR")? })
     }
 
+    pub fn is_wrapped(&self) -> bool {
+        !self.wrap.is_empty()
+    }
+
     pub fn command(&self, program: &Path) -> Command {
         let mut words = self.wrap.iter().map(Path::new).chain([program]);
         let mut command = Command::new(words.next().expect("the program is a word"));

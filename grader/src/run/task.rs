@@ -115,8 +115,10 @@ impl Runner {
             return Ok(None);
         };
         let record = self.inquire(graded, question.inquiry, cancel)?;
-        let to_the_end = question.sequel.map(|inquiry| self.inquire(graded, inquiry, cancel));
-        let globals = self.options.track.globals(&graded.source);
+        // A scene with a kind has found its holders by itself, and needs no sequel.
+        let sequel = question.sequel.filter(|_| record.scenes.iter().all(|it| it.kind.is_none()));
+        let to_the_end = sequel.map(|inquiry| self.inquire(graded, inquiry, cancel));
+        let globals = self.track().globals(&graded.source);
         Ok(why::explain(question, record, to_the_end.transpose()?, &globals))
     }
 

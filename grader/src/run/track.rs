@@ -1,25 +1,48 @@
 //! All that is particular to the language in which the exercises are written.
 
+use super::Options;
 use super::bench::Bench;
-use crate::course::{Exercise, Language, Source, Workbook};
-use crate::files::Tree;
+use super::process::{Ending, Limits};
+use super::pytorch::PyTorch;
+use super::rust::Rust;
+use crate::course::{Language, PYTORCH, Source, Workbook};
 use crate::judge::Outcome;
 use crate::why::Global;
 use anyhow::Result;
+use record::Settings;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::atomic::AtomicBool;
 
+pub fn track(language: &Language) -> &'static dyn Track {
+    if *language == PYTORCH { &PyTorch } else { &Rust }
+}
+
 pub trait Track: Sync {
-    fn language(&self) -> &'static Language;
+    /// Why its programs never run on a real GPU, if that is so.
+    fn why_no_gpu(&self) -> Option<&'static str> {
+        None
+    }
 
     /// The name and the version of each tool that it needs. One that is missing is an error.
-    fn tool_versions(&self, workbook: &Workbook) -> Result<Vec<(&'static str, String)>>;
+    fn tool_versions(
+        &self,
+        workbook: &Workbook,
+        options: &Options,
+    ) -> Result<Vec<(&'static str, String)>>;
 
     /// Makes ready what all the workbook's programs share, and mends it if it is damaged. It is
     /// quick when there is nothing to do.
-    fn prepare(&self, workbook: &Workbook, with_cuda: bool, care: Care) -> Result<Toolchain>;
+    fn prepare(
+        &self,
+        workbook: &Workbook,
+        options: &Options,
+        with_cuda: bool,
+        care: Care,
+    ) -> Result<Toolchain>;
+
+    /// Starts, in the background, whatever would make the first run slow.
+    fn warm_up(&self, _: &Toolchain) {}
 
     /// Makes a source into a program, in the bench's folder.
     fn build(
@@ -30,8 +53,8 @@ pub trait Track: Sync {
         cancel: Option<&AtomicBool>,
     ) -> Result<Built>;
 
-    /// What starts a built program in `folder`.
-    fn command(&self, bench: &Bench<'_>, program: &Path, folder: &Path) -> Command;
+    /// Runs a built program, and returns how it ended and what it printed.
+    fn execute(&self, launch: &Launch<'_>, limits: Limits<'_>) -> Result<(Ending, String)>;
 
     /// The source's global variables that could hold a tensor.
     fn globals(&self, source: &Source) -> Vec<Global>;
@@ -44,18 +67,18 @@ pub trait Track: Sync {
 
     /// The files of a small working exercise.
     fn template(&self, slug: &str) -> Template;
+}
 
-    /// Whether the language or its tools would refuse this as the name of a new exercise.
-    fn is_name_taken(&self, workbook: &Workbook, slug: &str) -> bool;
-
-    /// Makes a copy of the workbook build, though it has only these exercises and solutions.
-    fn fit_copy(
-        &self,
-        copy: &mut Tree,
-        workbook: &Workbook,
-        exercises: &[Exercise],
-        with_solutions: bool,
-    ) -> Result<()>;
+/// One run of a program.
+pub struct Launch<'a> {
+    /// `None` where programs come ready-built.
+    pub toolchain: Option<&'a Toolchain>,
+    pub bench: &'a Bench<'a>,
+    pub program: &'a Path,
+    /// Where it starts, and writes its record.
+    pub folder: &'a Path,
+    pub settings: &'a Settings,
+    pub cublas: Option<&'a Path>,
 }
 
 /// How closely to look for damage.
@@ -94,6 +117,8 @@ pub enum FatalError {
 
 /// Each file's path and text.
 pub struct Template {
+    /// A whole `exercise.toml`.
+    pub manifest: &'static str,
     pub exercise: Vec<(String, String)>,
     pub solution: Vec<(String, String)>,
 }

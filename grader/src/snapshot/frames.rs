@@ -1,7 +1,7 @@
 //! Makes a snapshot's frames into the user's own lines, and the name of the op that they called.
 
 use super::unpickle::{Id, Pickle};
-use crate::run::{Rust, Track};
+use crate::course::RUST;
 use record::{Origin, Place};
 use std::collections::HashMap;
 
@@ -44,7 +44,7 @@ impl Frame {
             "/torch/nn/",
             "/leaklings_probe/",
         ];
-        let is_code = self.is_python() || self.file.ends_with(Rust.language().extension);
+        let is_code = self.is_python() || self.file.ends_with(RUST.extension);
         is_code && !NOT_OWN.iter().any(|folder| self.file.contains(folder))
     }
 

@@ -226,7 +226,7 @@ fn explain(
 
 /// A census is taken when an op has returned, and has already freed the scratch that made the peak.
 /// This sets the scene's counters back to the peak, and returns a copy with a block for that scratch.
-fn with_scratch(scene: &mut Scene, device: usize) -> Scene {
+pub(super) fn with_scratch(scene: &mut Scene, device: usize) -> Scene {
     let counters = &mut scene.devices[device].counters;
     let size = counters.peak_requested.saturating_sub(counters.requested);
     counters.requested += size;

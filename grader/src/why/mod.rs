@@ -22,6 +22,7 @@ pub use split::Split;
 
 use crate::course::Verdict;
 use crate::judge::{Counter, Finding, Measure, Thirds};
+use record::script::SceneKind;
 use record::{Aftermath, Curve, DeviceScene, Inquiry, Moment, Record, Scene};
 use std::collections::BTreeMap;
 
@@ -131,11 +132,16 @@ pub fn explain(
         let Aftermath { cycles, survivors, .. } = sequel.unwrap_or_default().aftermath;
         aftermath = Aftermath { cycles, survivors, ..aftermath };
     }
-    let scene = scenes.pop()?;
+    let mut scene = scenes.pop()?;
     let device = scene.request.as_ref().map_or(question.device, |request| request.device);
     scene.devices.get(device)?;
 
-    let mut holders = holders::fold(&scene, device, &aftermath);
+    let mut holders = match scene.kind {
+        Some(SceneKind::Peak) => {
+            holders::fold(&diagnosis::with_scratch(&mut scene, device), device, &aftermath)
+        }
+        _ => holders::fold(&scene, device, &aftermath),
+    };
     for holder in &mut holders {
         holder.globals = globals::holding(holder, globals);
     }

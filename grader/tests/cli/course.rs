@@ -1,4 +1,4 @@
-//! The exercises themselves: their snapshots, their twins and their attempts.
+//! The exercises themselves: their snapshots, their two tracks and their attempts.
 
 use crate::workbook::{Output, Workbook, stand_in};
 use record::Curve;
@@ -61,57 +61,64 @@ fn growth(curve: &Curve) -> Option<Vec<i64>> {
     )
 }
 
-#[test]
-fn each_twin_shows_its_bug_and_grows_as_the_engine_does() {
-    let workbook = Workbook::with(&[]);
-    let entries = workbook.run("list --json").json()["exercises"].take();
-    let has_twin = |entry: &&Value| {
-        workbook.root.join(format!("solutions/{}/twin.py", folder(entry))).exists()
+/// The most that was ever requested on each device, without the workspace.
+fn peaks(curve: &Curve) -> Vec<u64> {
+    let of = |device| {
+        curve.highest(|sample| {
+            let counters = sample.device(device);
+            counters.peak_requested - counters.workspace
+        })
     };
-    let twinned: Vec<_> = entries.as_array().unwrap().iter().filter(has_twin).collect();
-    assert!(twinned.len() >= 24);
-    for entry in twinned {
-        let folder = folder(entry);
-        let recording: Value =
-            serde_json::from_str(&workbook.read(&format!("solutions/{folder}/twin.json"))).unwrap();
-        let twins = ["buggy", "fixed"]
-            .map(|name| serde_json::from_value::<Curve>(recording[name].clone()).unwrap());
-        let own = ["buggy", "fixed"].map(|name| {
-            let snapshot = workbook.read(&format!("exercises/{folder}/reference/{name}.snap"));
-            grader::table::read(snapshot.rsplit("---").next().unwrap(), 1).unwrap()
-        });
-        assert_eq!(twins[1].samples.len(), own[1].samples.len(), "{folder}: the steps differ");
-        assert_eq!(
-            twins.each_ref().map(|curve| curve.out_of_memory),
-            [own[0].out_of_memory, false],
-            "{folder}"
-        );
+    (0..curve.end.as_ref().unwrap().devices.len()).map(of).collect()
+}
 
-        let worse = |counter: fn(&record::Sample) -> u64| {
-            twins[0].highest(counter) * 10 > twins[1].highest(counter) * 11
-        };
-        let worse_somehow = worse(|s| s.device(0).peak_allocated)
-            || worse(|s| s.device(0).peak_reserved)
-            || worse(|s| s.host_heap);
-        assert!(
-            twins[0].out_of_memory || worse_somehow,
-            "{folder}: the twin does not show the bug"
-        );
+/// The folders of the course's own exercises. An instructor's need not be on both tracks.
+fn lessons(workbook: &Workbook) -> Vec<String> {
+    let entries = workbook.run("list --json --track pytorch").json()["exercises"].take();
+    let folders = entries.as_array().unwrap().iter().map(folder);
+    let has_rust = |folder: &String| workbook.root.join(format!("exercises/{folder}/src")).exists();
+    let lessons = Vec::from_iter(folders.filter(has_rust));
+    assert!(!lessons.is_empty());
+    lessons
+}
 
-        let page =
-            workbook.read(&format!("book/src/exercises/{}.md", entry["name"].as_str().unwrap()));
-        let (of_twins, of_own) = (twins.each_ref().map(growth), own.each_ref().map(growth));
-        assert_eq!(
-            of_twins != of_own,
-            page.contains("<!-- twin differs -->"),
-            "{folder}: {of_twins:?} in PyTorch, {of_own:?} here"
-        );
+/// Other tests, and `verify`, hold each track's programs to these snapshots.
+#[test]
+fn the_two_tracks_grow_alike_and_peak_alike() {
+    let workbook = Workbook::with(&[]);
+    for folder in lessons(&workbook) {
+        let mut differences = Vec::new();
+        for name in ["buggy", "fixed"] {
+            let [rust, pytorch] = ["reference", "reference/pytorch"].map(|reference| {
+                let snapshot =
+                    workbook.read(&format!("exercises/{folder}/{reference}/{name}.snap"));
+                grader::table::read(snapshot.rsplit("---").next().unwrap(), 1).unwrap()
+            });
+            assert_eq!(rust.out_of_memory, pytorch.out_of_memory, "{folder}, {name}");
+            assert_eq!(rust.samples.len(), pytorch.samples.len(), "{folder}, {name}");
+            let is_near = |(rust, pytorch): (u64, u64)| rust.abs_diff(pytorch) * 20 <= rust;
+            if growth(&rust) != growth(&pytorch)
+                || !peaks(&rust).into_iter().zip(peaks(&pytorch)).all(is_near)
+            {
+                differences
+                    .push([rust, pytorch].map(|curve| (name, growth(&curve), peaks(&curve))));
+            }
+        }
+        let page = workbook.read(&format!("book/src/exercises/{}.md", &folder[3..]));
+        let says_why = page.contains("<!-- twin differs -->");
+        assert_eq!(!differences.is_empty(), says_why, "{folder}: {differences:?}");
+    }
+}
 
-        let attempts = workbook.read(&format!("solutions/{folder}/attempts.toml"));
-        let honest = attempts.matches("verdict = \"fixed\"").count();
-        assert!(
-            honest >= 2 && attempts.matches("verdict = ").count() - honest >= 3,
-            "{folder} has too few attempts"
-        );
+#[test]
+fn each_lesson_has_honest_attempts_and_wrong_ones_on_both_tracks() {
+    let workbook = Workbook::with(&[]);
+    for folder in lessons(&workbook) {
+        for (file, least) in [("attempts.toml", (2, 3)), ("attempts.pytorch.toml", (1, 2))] {
+            let attempts = workbook.read(&format!("solutions/{folder}/{file}"));
+            let honest = attempts.matches("verdict = \"fixed\"").count();
+            let wrong = attempts.matches("verdict = ").count() - honest;
+            assert!(honest >= least.0 && wrong >= least.1, "{folder}/{file} has too few");
+        }
     }
 }

@@ -15,12 +15,17 @@ struct Session {
 
 impl Session {
     fn start(workbook: &Workbook, no_color: bool) -> Self {
+        Self::with_arguments(workbook, no_color, &[])
+    }
+
+    fn with_arguments(workbook: &Workbook, no_color: bool, arguments: &[&str]) -> Self {
         let pair = portable_pty::native_pty_system()
             .openpty(PtySize { rows: 24, cols: 80, ..PtySize::default() })
             .unwrap();
         let settings_before = format!("{:?}", pair.master.get_termios().unwrap());
         let mut command = CommandBuilder::new(GRADER);
         command.args(["--device", "cpu", "--timeout", "600"]);
+        command.args(arguments);
         command.cwd(&workbook.root);
         command.env("CARGO_TARGET_DIR", workbook.target());
         command.env("TERM", "xterm");
@@ -162,4 +167,26 @@ fn it_follows_a_resize_and_gives_the_terminal_back_when_told_to_end() {
     let id = session.grader.process_id().unwrap().to_string();
     std::process::Command::new("sh").args(["-c", "kill -s INT $0", &id]).status().unwrap();
     session.assert_ends_restored();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_pytorch_track_is_watched_and_remembered() {
+    use crate::pytorch_track::{MAIN, SOLUTION};
+    let Some(workbook) = Workbook::with_pytorch(&[1, 5]) else { return };
+    let mut session = Session::with_arguments(&workbook, true, &["--track", "pytorch"]);
+    session.wait_for(&["0/2 fixed in PyTorch", "pytorch/main.py", "grows 321 KiB"]);
+    session.press("w", &["worn_total (in train)"]);
+    // A save ends a run that never would, and the same interpreter takes the next.
+    workbook.write(MAIN, "while True:\n    pass\n");
+    session.wait_for(&["running"]);
+    workbook.write(MAIN, workbook.read(SOLUTION));
+    session.wait_for(&["1/2 fixed", "Press n"]);
+    drop(session);
+
+    Session::start(&workbook, true).wait_for(&["1/2 fixed in PyTorch"]);
+    workbook.run("list").expect(0, &["0 of 2"]);
+    Session::with_arguments(&workbook, true, &["--track", "rust"])
+        .wait_for(&["0/2 fixed in Rust", "grows"]);
+    Session::start(&workbook, true).wait_for(&["0/2 fixed in Rust"]);
 }

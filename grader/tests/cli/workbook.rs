@@ -108,6 +108,15 @@ impl Workbook {
         Self { root, scratch }
     }
 
+    /// The same, if `grader setup pytorch` has been run.
+    #[cfg(target_os = "linux")]
+    pub fn with_pytorch(numbers: &[u32]) -> Option<Self> {
+        if nvidia::own_pytorch().unwrap().join("installed").exists() {
+            return Some(Self::with(numbers));
+        }
+        crate::jobs::skip("`grader setup pytorch` has not been run")
+    }
+
     pub fn target(&self) -> PathBuf {
         if cfg!(unix) { self.root.join("target") } else { real_target().to_owned() }
     }

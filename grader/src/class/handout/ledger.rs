@@ -2,7 +2,7 @@
 //! holds nobody's work, and may be replaced.
 
 use super::Handout;
-use crate::course::{Exercise, Language, Source};
+use crate::course::{Exercise, LOCK_FILE, Source};
 use crate::files::{self, FORMAT, Tree, shown};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -75,13 +75,8 @@ impl Ledger {
     }
 
     /// Makes the folder hold `tree`, except where it has been edited.
-    pub(super) fn write_all(
-        &mut self,
-        tree: &Tree,
-        exercises: &[Exercise],
-        language: &'static Language,
-    ) -> Result<Handout> {
-        let edited = self.edited_programs(exercises, language)?;
+    pub(super) fn write_all(&mut self, tree: &Tree, exercises: &[Exercise]) -> Result<Handout> {
+        let edited = self.edited_programs(exercises)?;
         let is_protected = |name: &str| edited.iter().any(|folder| name.starts_with(folder));
 
         let mut handout = Handout { exercises: exercises.len(), written: 0, kept: edited.clone() };
@@ -89,10 +84,8 @@ impl Ledger {
             let new = digest(contents);
             match self.on_disk(name) {
                 Some(found) if found == new => {}
-                // The language's tools, not the student, rewrite the lock file.
-                Some(found)
-                    if Some(&found) != self.files.get(name) && name != language.lock_file =>
-                {
+                // Cargo, not the student, rewrites the lock file.
+                Some(found) if Some(&found) != self.files.get(name) && name != LOCK_FILE => {
                     handout.kept.push(name.clone());
                     continue;
                 }
@@ -119,16 +112,13 @@ impl Ledger {
     }
 
     /// A program is kept whole: half the student's and half a new starter would be neither.
-    fn edited_programs(
-        &self,
-        exercises: &[Exercise],
-        language: &'static Language,
-    ) -> Result<Vec<String>> {
+    fn edited_programs(&self, exercises: &[Exercise]) -> Result<Vec<String>> {
         let mut edited = Vec::new();
-        for exercise in exercises {
+        for exercise in exercises.iter().flat_map(Exercise::versions) {
+            let language = exercise.language;
             let folder = format!("exercises/{}", exercise.folder_name());
             let own = self.folder.join(&folder).join(language.source_folder);
-            let starter = self.folder.join(&folder).join("reference/starter");
+            let starter = self.folder.join(&folder).join(language.starter_folder());
             if own.exists()
                 && Source::read(language, &own).ok() != Some(Source::read(language, &starter)?)
             {

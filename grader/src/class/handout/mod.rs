@@ -8,7 +8,6 @@ pub use ledger::Ledger;
 
 use crate::course::{Exercise, Workbook, parse_name};
 use crate::files::{self, shown};
-use crate::run::Track;
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -22,22 +21,17 @@ pub struct Handout {
 }
 
 /// Adds the `named` exercises to the copy in the ledger's folder.
-pub fn write(
-    workbook: &Workbook,
-    track: &dyn Track,
-    mut ledger: Ledger,
-    named: &[Exercise],
-) -> Result<Handout> {
+pub fn write(workbook: &Workbook, mut ledger: Ledger, named: &[Exercise]) -> Result<Handout> {
     // What was handed out before stays in the copy, and is brought up to date too.
     let earlier = folders_by_slug(&ledger.folder.join("exercises"))?;
     let mut exercises = Vec::new();
     for slug in workbook.folders.iter().map(|folder| &folder.slug) {
         if earlier.contains_key(slug) || named.iter().any(|exercise| exercise.slug == *slug) {
-            exercises.push(workbook.exercise(slug)?);
+            exercises.push(workbook.exercise_on_any_track(slug)?);
         }
     }
-    let tree = contents::for_students(workbook, track, &exercises, ledger.explicit_hints)?;
-    for exercise in &exercises {
+    let tree = contents::for_students(workbook, &exercises, ledger.explicit_hints)?;
+    for exercise in exercises.iter().flat_map(Exercise::versions) {
         if exercise.source().ok() != Some(exercise.starter()?) {
             workbook.warn(&format!(
                 "{} is not the starter that students get; `bless` would make it so",
@@ -53,7 +47,7 @@ pub fn write(
         }
     }
     // The ledger must have whatever was written, even if not all of it was.
-    let outcome = ledger.write_all(&tree, &exercises, workbook.language);
+    let outcome = ledger.write_all(&tree, &exercises);
     ledger.save()?;
     outcome
 }

@@ -3,7 +3,7 @@
 mod screen;
 mod terminal;
 
-use crate::course::{Exercise, Progress, Status, Workbook};
+use crate::course::{Exercise, LastWatched, Progress, Status, Workbook};
 use crate::judge::Graded;
 use crate::render::{Line, course};
 use crate::run::{Options, Reuse, Runner, Task};
@@ -107,6 +107,10 @@ pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
     state.current = state.statuses.iter().position(|status| !status.is_fixed()).unwrap_or(0);
     // Before the screen is taken over, so that the first build shows its progress.
     let runner = Runner::new(workbook, options)?;
+    runner.warm_up();
+    if let Err(error) = LastWatched::save(workbook, options.python.clone()) {
+        workbook.warn(&format!("the track was not remembered: {error:#}"));
+    }
     let mut terminal = Terminal::take_over()?;
     std::thread::scope(|scope| event_loop(scope, workbook, &runner, &mut state, &mut terminal))?;
     Ok(true)

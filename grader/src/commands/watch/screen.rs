@@ -17,8 +17,9 @@ pub fn lines(state: &mut State, width: usize, height: usize) -> Vec<Line> {
     let activity = if state.is_running { "   running…" } else { "" };
     let mut lines = vec![
         Tone::Faint.line(format!(
-            "Leaklings {} {fixed}/{total} fixed{activity}",
-            bar(fixed, total, (width / 3).min(24))
+            "Leaklings {} {fixed}/{total} fixed in {}{activity}",
+            bar(fixed, total, (width / 3).min(24)),
+            exercise.language.title
         )),
         Tone::Heading.line(format!("{}: {}", exercise.label(), exercise.manifest.title)),
     ];
@@ -63,7 +64,7 @@ fn body(state: &State, width: usize, room: usize) -> Vec<Line> {
         (View::Output, Some(Ok((graded, _)))) => verdict::excerpt(&graded.run.output, usize::MAX),
         (_, result) => {
             let exercise = state.exercise();
-            let mut lines = Tone::Plain.wrapped("", &exercise.manifest.symptom.0, width);
+            let mut lines = Tone::Plain.wrapped("", exercise.symptom(), width);
             let entry = exercise.source_folder().join(exercise.language.entry_file);
             lines.push(Tone::Code.line(format!("Edit {}", shown(&entry))));
             if let Some(Ok((graded, _))) = result {

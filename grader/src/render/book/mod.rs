@@ -6,7 +6,7 @@ mod twin;
 
 use super::markup::{escape, escape_markdown};
 use super::{plot, svg};
-use crate::course::{Exercise, Reference, Workbook};
+use crate::course::{Exercise, PYTORCH, RUST, Reference, Workbook};
 use crate::files;
 use crate::judge::{Focus, Standard};
 use anyhow::{Context, Result};
@@ -36,8 +36,10 @@ pub fn refresh(workbook: &Workbook, exercises: &[Exercise], write: bool) -> Resu
     let _lock = workbook.lock();
     let summary = files::read_text(&workbook.root.join(SUMMARY))?;
     // An exercise that is still being written must not stop the work on another.
-    let readable =
-        workbook.folders.iter().filter_map(|folder| workbook.exercise(&folder.slug).ok());
+    let readable = workbook
+        .folders
+        .iter()
+        .filter_map(|folder| workbook.exercise_on_any_track(&folder.slug).ok());
     wanted.insert(SUMMARY.to_owned(), with_course(&summary, &readable.collect::<Vec<_>>())?);
 
     let mut stale = Vec::new();
@@ -112,7 +114,9 @@ fn include(exercise_or_solution: &Path, file: &str) -> String {
 
 /// What a page shows before the answer, and its plot.
 pub fn question_files(exercise: &Exercise) -> Result<[(String, String); 2]> {
-    let Exercise { number, slug, manifest, path, language, .. } = exercise;
+    let versions = recorded_versions(exercise);
+    let exercise = &versions[0];
+    let Exercise { number, slug, manifest, path, .. } = exercise;
     let reference = Reference::load(exercise)?;
     let standard = Standard { reference: &reference, manifest };
     let focus = Focus::of_starter(standard);
@@ -127,39 +131,81 @@ pub fn question_files(exercise: &Exercise) -> Result<[(String, String); 2]> {
         focus.budget(standard),
     );
 
-    let head = format!(
-        "# {number:02} {}\n\nAbout {} minutes. Edit `exercises/{}/{}`, and run `cargo run -p grader -- check {number}`.",
+    let mut head = format!(
+        "# {number:02} {}\n\nAbout {} minutes.",
         escape_markdown(&manifest.title.0),
-        manifest.minutes.0,
-        exercise.folder_name(),
-        language.path_of(language.entry_file)
+        manifest.minutes.0
     );
+    for (index, Exercise { language, .. }) in versions.iter().enumerate() {
+        let file = format!(
+            "exercises/{}/{}",
+            exercise.folder_name(),
+            language.path_of(language.entry_file)
+        );
+        let track =
+            if **language == RUST { String::new() } else { format!(" --track {}", language.name) };
+        head += &match index {
+            0 => format!(" Edit `{file}`, and run `cargo run -p grader -- check {number}{track}`."),
+            _ => format!(
+                " In {}, edit `{}/`, and add `{}`.",
+                language.title,
+                language.source_folder,
+                track.trim()
+            ),
+        };
+    }
     let mut symptom = format!(
         "> {}\n\n<figure>\n{{{{#include {slug}.svg}}}}\n</figure>\n",
-        escape_markdown(&manifest.symptom.0)
+        escape_markdown(exercise.symptom())
     );
-    for file in exercise.starter()?.files.keys().filter(|file| file.ends_with(language.extension)) {
-        let code = include(path, &format!("reference/starter/{file}"));
-        let name = escape(file);
-        let fence = language.fence;
-        symptom += &format!(
-            "\n<details><summary>The program: {name}</summary>\n\n````{fence}\n{code}\n````\n\n</details>\n"
-        );
+    for version in &versions {
+        let language = version.language;
+        for file in
+            version.starter()?.files.keys().filter(|file| file.ends_with(language.extension))
+        {
+            let code = include(path, &format!("{}/{file}", language.starter_folder()));
+            let (title, name, fence) = (language.title, escape(file), language.fence);
+            symptom += &format!(
+                "\n<details><summary>The program in {title}: {name}</summary>\n\n````{fence}\n{code}\n````\n\n</details>\n"
+            );
+        }
     }
     let text = anchored("head", &head) + &anchored("symptom", &symptom);
     Ok([(format!("{GENERATED}/{slug}.md"), text), (format!("{GENERATED}/{slug}.svg"), plot + "\n")])
 }
 
+/// Those that have been blessed, with Rust's first; or else this one, whose error will say so.
+fn recorded_versions(exercise: &Exercise) -> Vec<Exercise> {
+    let mut versions = exercise.versions();
+    versions.retain(|version| version.starter_folder().exists());
+    if versions.is_empty() { vec![exercise.clone()] } else { versions }
+}
+
+/// Why the solution works, and its diff.
+fn fix(version: &Exercise, solution: &Path) -> Result<String> {
+    let diff = version.starter()?.diff(&version.solution_source()?).replace("{{#", "\\{{#");
+    let explanation = include(solution, &files::name_of(&version.explanation_file()?));
+    Ok(format!("{explanation}\n\n````diff\n{diff}````"))
+}
+
 fn answer_file(exercise: &Exercise) -> Result<Option<(String, String)>> {
     let Some(solution) = &exercise.solution else { return Ok(None) };
-    let diff = exercise.starter()?.diff(&exercise.solution_source()?).replace("{{#", "\\{{#");
-    let fix = format!("{}\n\n````diff\n{diff}````", include(solution, "explanation.md"));
-    let twin = if solution.join("twin.py").exists() {
-        let code = include(solution, "twin.py");
-        format!("````python\n{code}\n````\n\n{}", twin::table(exercise, solution)?)
-    } else {
-        "This exercise has no PyTorch twin.".to_owned()
+    let versions = recorded_versions(exercise);
+    // Pages include this part by the name `twin`, whatever is in it.
+    let twin = match &versions[..] {
+        [rust, pytorch] => {
+            format!("{}\n\n{}", fix(pytorch, solution)?, twin::of_tracks(rust, pytorch)?)
+        }
+        [only] if *only.language == PYTORCH => {
+            "This exercise is written in PyTorch alone.".to_owned()
+        }
+        _ if solution.join("twin.py").exists() => {
+            let code = include(solution, "twin.py");
+            format!("````python\n{code}\n````\n\n{}", twin::of_recording(&versions[0], solution)?)
+        }
+        _ => "This exercise has no PyTorch version.".to_owned(),
     };
+    let fix = fix(&versions[0], solution)?;
     Ok(Some((
         format!("{GENERATED}/{}.answer.md", exercise.slug),
         anchored("fix", &fix) + &anchored("twin", &twin),

@@ -1,4 +1,4 @@
-//! The figures of an exercise beside those of its PyTorch twin.
+//! The figures of an exercise on the engine, beside those in PyTorch.
 
 use crate::course::{Exercise, Judged, Reference};
 use crate::files::{self, shown};
@@ -9,7 +9,7 @@ use record::{Curve, format_bytes};
 use serde::Deserialize;
 use std::path::Path;
 
-/// `twin.json`, which `pytorch/record-twins` writes.
+/// `twin.json`, which `pytorch/record-twins` writes from an instructor's `twin.py`.
 #[derive(Deserialize)]
 struct Recording {
     format: u32,
@@ -18,8 +18,14 @@ struct Recording {
     fixed: Curve,
 }
 
-/// A Markdown table; empty if the twin has not been recorded.
-pub fn table(exercise: &Exercise, solution: &Path) -> Result<String> {
+/// A Markdown table of the two tracks' references.
+pub fn of_tracks(rust: &Exercise, pytorch: &Exercise) -> Result<String> {
+    let Reference { buggy, fixed, .. } = Reference::load(pytorch)?;
+    table(rust, "PyTorch", &buggy, &fixed)
+}
+
+/// The same for a twin; empty if that has not been recorded.
+pub fn of_recording(exercise: &Exercise, solution: &Path) -> Result<String> {
     let path = solution.join("twin.json");
     if !path.exists() {
         return Ok(String::new());
@@ -28,15 +34,19 @@ pub fn table(exercise: &Exercise, solution: &Path) -> Result<String> {
         || format!("{} is not a recording of format 1; run pytorch/record-twins", shown(&path));
     let twin: Recording = serde_json::from_str(&files::read_text(&path)?).with_context(again)?;
     ensure!(twin.format == files::FORMAT, again());
+    let name = format!("PyTorch {}", escape_markdown(&twin.pytorch));
+    table(exercise, &name, &twin.buggy, &twin.fixed)
+}
+
+fn table(exercise: &Exercise, name: &str, buggy: &Curve, fixed: &Curve) -> Result<String> {
     let reference = Reference::load(exercise)?;
-    let curves = [&reference.buggy, &twin.buggy, &reference.fixed, &twin.fixed];
+    let curves = [&reference.buggy, buggy, &reference.fixed, fixed];
     let row = |name: &str, cell: &dyn Fn(&Curve) -> String| {
         format!("| {name} | {} |\n", curves.map(cell).join(" | "))
     };
 
-    let version = escape_markdown(&twin.pytorch);
     let mut table = format!(
-        "| | buggy, here | buggy, PyTorch {version} | fixed, here | fixed, PyTorch |\n|---|--:|--:|--:|--:|\n"
+        "| | buggy, Rust | buggy, {name} | fixed, Rust | fixed, PyTorch |\n|---|--:|--:|--:|--:|\n"
     );
     table += &row("growth a step", &|curve| {
         growth(curve).map_or("stops early".to_owned(), |bytes| format!("{bytes:.0} B"))

@@ -164,7 +164,9 @@ fn cycle_text(cycle: &Cycle) -> String {
 /// A graph is recorded for their sake, though nothing uses their gradients.
 fn parameters_without_optimizer(page: &Page<'_>) -> Vec<Line> {
     let mut by_line = BTreeMap::<&Origin, usize>::new();
-    for root in page.explanation.scene.roots.iter().filter(|root| root.lacks_optimizer) {
+    // A checkpoint makes its input a leaf for a moment, which is no parameter.
+    let roots = page.explanation.scene.roots.iter().filter(|root| root.origin.op != "checkpoint");
+    for root in roots.filter(|root| root.lacks_optimizer) {
         *by_line.entry(&root.origin).or_default() += 1;
     }
     let total: usize = by_line.values().sum();

@@ -89,10 +89,8 @@ impl Page<'_> {
             Moment::Heap { .. } => heap::lines(self),
             Moment::Reserved { .. } => segments::lines(self),
             Moment::OutOfMemory if self.explanation.is_fragmented() => segments::lines(self),
-            Moment::OutOfMemory => {
-                [holders::lines(self, graded.source.language), segments::unusable(self)].concat()
-            }
-            _ => holders::lines(self, graded.source.language),
+            Moment::OutOfMemory => [self.holders(graded), segments::unusable(self)].concat(),
+            _ => self.holders(graded),
         });
         if let (Moment::OutOfMemory, Some(request)) = (moment, &scene.request) {
             let text = format!("more was wanted by {}", place(&request.origin));
@@ -100,6 +98,14 @@ impl Page<'_> {
             lines.extend(self.quote_op(&request.origin, ""));
         }
         lines
+    }
+
+    /// Python can be asked which variable leads to a block. For Rust, that is worked out.
+    fn holders(&self, graded: &Graded) -> Vec<Line> {
+        match self.explanation.scene.kind {
+            Some(_) => paths::lines(self),
+            None => holders::lines(self, graded.source.language),
+        }
     }
 
     /// The counter that the finding is about.
@@ -129,6 +135,9 @@ impl Page<'_> {
                 format!("At the peak{on}, {during}{running}:")
             }
             Moment::OutOfMemory => format!("At that moment{on}, {during}:"),
+            Moment::Heap { step } if *step == last => {
+                format!("Allocated during step {step}, and still there after it:")
+            }
             Moment::Heap { step } => {
                 format!("Allocated during step {step}, and still there after step {last}:")
             }

@@ -7,7 +7,7 @@ use crate::judge::Counter;
 use crate::render::{Line, Tone};
 use crate::why::{Holder, How, Part};
 use record::script::{Reach, Role, Variable};
-use record::{Origin, Place, format_bytes};
+use record::{Moment, Origin, Place, format_bytes};
 
 /// A holder or a part with less than this share of the largest is not worth its lines.
 const SMALLEST_SHARE: u64 = 100;
@@ -98,6 +98,13 @@ pub(super) fn lines(page: &Page<'_>) -> Vec<Line> {
         );
         lines.extend(Tone::Bad.wrapped("", &text, page.width));
     }
+    if let [first, rest @ ..] = &page.explanation.scene.without_optimizer[..] {
+        let text = match rest.len() {
+            0 => format!("`{first}` needs a gradient and belongs to no optimizer."),
+            more => format!("`{first}` and {more} more need gradients and belong to no optimizer."),
+        };
+        lines.extend(Tone::Bad.wrapped("", &text, page.width));
+    }
     let mut told = Vec::new();
     for variable in shown.iter().filter_map(|holder| holder.variable.as_ref()) {
         if let Some(text) = remark(variable).filter(|text| !told.contains(text)) {
@@ -119,7 +126,11 @@ fn worth_showing<'a>(page: &Page<'a>) -> Vec<&'a Holder> {
         // Weights are often most of the memory, and seldom the news.
         let largest =
             holders.iter().find(|holder| role_of(holder) == Role::Other).map_or(0, |it| it.bytes);
-        holders.retain(|holder| holder.bytes > 0 && holder.bytes >= largest / SMALLEST_SHARE);
+        let all = page.explanation.holders.iter().map(|holder| holder.bytes).sum::<u64>();
+        let is_a_peak = !matches!(page.explanation.moment, Moment::LastStep | Moment::End);
+        let least =
+            if is_a_peak { largest.max(all / SMALLEST_SHARE) } else { largest } / SMALLEST_SHARE;
+        holders.retain(|holder| holder.bytes > 0 && holder.bytes >= least);
     }
     holders.truncate(page.most_holders);
     holders

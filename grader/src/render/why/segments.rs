@@ -14,10 +14,13 @@ const SMALL_LIMIT: u64 = 1 << 20;
 pub(super) fn unusable(page: &Page<'_>) -> Vec<Line> {
     let device = page.explanation.on_device();
     let wanted = page.explanation.scene.request.as_ref().map_or(0, |request| request.size);
+    // A hole that is large enough can only be in the other pool.
     let why = match device.largest_hole() {
         0 => return Vec::new(),
         hole if hole < wanted => format!("no free block is over {}", format_bytes(hole)),
-        _ if wanted <= SMALL_LIMIT => "it is kept for blocks over 1 MiB".to_owned(),
+        hole if hole >= 2 * SMALL_LIMIT || wanted <= SMALL_LIMIT => {
+            "it is kept for blocks over 1 MiB".to_owned()
+        }
         _ => "it is kept for blocks of up to 1 MiB".to_owned(),
     };
     page.row(Tone::Plain, device.free_bytes(), &format!("reserved but unusable: {why}"))

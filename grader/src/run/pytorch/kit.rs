@@ -10,6 +10,15 @@ use std::process::Command;
 const PACKED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kit.zip"));
 const START: &str = "import sys; sys.path[0] = sys.argv[1]; from leaklings_probe.launch import main; main(sys.argv[2])";
 
+/// Unpacks the kit below `parent`, where it lasts, or mends it there. Returns its folder.
+pub fn install(parent: &Path) -> Result<PathBuf> {
+    let folder = parent.join(format!("kit-{}", &files::digest([PACKED])[..16]));
+    for (name, contents) in archive::unzip(PACKED, |_| true)? {
+        files::update(&folder.join(name), &contents)?;
+    }
+    Ok(folder)
+}
+
 /// The kit, unpacked for one run, in a folder that also takes all that the run writes.
 pub struct Kit {
     _scratch: ScratchFolder,

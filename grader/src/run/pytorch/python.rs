@@ -1,6 +1,6 @@
 //! Finds a Python with a CUDA build of PyTorch, or makes one.
 
-use crate::course::words::command;
+use crate::course::words::bare_command;
 use crate::course::{Listener, Notice};
 use crate::files::{self, shown};
 use crate::run::process::{self, Limits};
@@ -35,7 +35,7 @@ pub struct Python {
 impl Python {
     /// The one that is given, or else the user's own, or else that of `setup pytorch`.
     pub fn find(given: Option<&Path>, listener: Listener) -> Result<Self> {
-        let setup = command("setup pytorch");
+        let setup = bare_command("setup pytorch");
         if let Some(program) = given {
             let python = Self::ask(&program_in(program))?;
             return match python.problem() {
@@ -64,6 +64,46 @@ impl Python {
                 "{reason}.\nName the Python that your script runs in with `--python PATH`, or have one installed with `{setup}`."
             ),
         }
+    }
+
+    /// For the exercises, that of `setup pytorch` comes before the user's own: it is the very
+    /// PyTorch with which the references were recorded.
+    pub fn for_the_course(given: Option<&Path>, listener: Listener) -> Result<Self> {
+        ensure!(
+            cfg!(target_os = "linux"),
+            "the PyTorch track simulates a GPU, which it can do only on Linux.\n\
+             Open the workbook in its dev container (.devcontainer/), or in WSL on Windows. The Rust track works here as it is."
+        );
+        let python = match given {
+            Some(_) => Self::find(given, listener)?,
+            None => Self::installed().with_context(|| {
+                format!(
+                    "the PyTorch track needs a CUDA build of PyTorch, though no GPU, and none was found.\n\
+                     Have one installed with `{}` (about 5 GB), or name your own with `--python PATH`.",
+                    bare_command("setup pytorch")
+                )
+            })?,
+        };
+        if python.release() != Some(NEWEST) {
+            listener(Notice::Warning(&format!(
+                "this is PyTorch {}, and the references are of {}. If a solution fails, use that of `{}`.",
+                python.pytorch(),
+                dotted(NEWEST),
+                bare_command("setup pytorch")
+            )));
+        }
+        Ok(python)
+    }
+
+    /// One that the exercises can run in, with no `--python`.
+    pub fn installed() -> Option<Self> {
+        let will_do = |python: &Self| python.problem().is_none();
+        let own = own_folder().and_then(|folder| Self::ask(&program_in(&folder))).ok();
+        own.filter(will_do).or_else(|| Self::on_the_path().filter(will_do))
+    }
+
+    pub fn version(&self) -> String {
+        dotted(self.version)
     }
 
     fn on_the_path() -> Option<Self> {

@@ -1,9 +1,8 @@
 //! Builds one source with one call of rustc.
 
-use super::LANGUAGE;
 use super::tools::{joined, rust_flags};
-use crate::course::Source;
 use crate::course::words::command;
+use crate::course::{RUST, Source};
 use crate::files::{self, Links, Step, shown};
 use crate::judge::Outcome;
 use crate::run::bench::Bench;
@@ -31,7 +30,9 @@ pub struct Compiler<'a> {
 impl Compiler<'_> {
     pub fn build(&self, source: &Source) -> Result<Built> {
         if !source.has_entry_file() {
-            return Ok(Built::Failed(compile_error("error: src/main.rs is missing".to_owned())));
+            return Ok(Built::Failed(Outcome::compile_error(
+                "error: src/main.rs is missing".to_owned(),
+            )));
         }
         // The stamp says what the last build left here, and of which source that was.
         let stamp_path = self.bench.folder.join("built-from");
@@ -73,7 +74,7 @@ impl Compiler<'_> {
     }
 
     fn compile(&self, source: &Source) -> Result<Built> {
-        let copy = self.bench.folder.join(LANGUAGE.source_folder);
+        let copy = self.bench.folder.join(RUST.source_folder);
         source
             .write_scratch_copy(&copy)
             .with_context(|| format!("{} cannot be written", shown(&copy)))?;
@@ -122,15 +123,19 @@ impl Compiler<'_> {
                 None => Built::Program(self.program()),
                 Some(file) => {
                     let rule = "only files inside src/ are graded, but the program reads";
-                    Built::Failed(compile_error(format!("error: {rule}\n --> src/main.rs: {file}")))
+                    Built::Failed(Outcome::compile_error(format!(
+                        "error: {rule}\n --> src/main.rs: {file}"
+                    )))
                 }
             },
-            Ending::Exited(_) if is_the_sources(&message) => Built::Failed(compile_error(message)),
+            Ending::Exited(_) if is_the_sources(&message) => {
+                Built::Failed(Outcome::compile_error(message))
+            }
             Ending::Exited(_) if is_the_machines(&message) => bail!(
                 "the compiler fails, and not because of the source:\n{message}\nCheck that the disk is not full, or try `{}`.",
                 command("doctor")
             ),
-            Ending::Exited(_) => Built::Doubtful(compile_error(message)),
+            Ending::Exited(_) => Built::Doubtful(Outcome::compile_error(message)),
             Ending::OutOfTime { was_computing } => {
                 let why = format!("the compiler was stopped after {} s", TIME.as_secs());
                 let outcome = Outcome::Timeout(why);
@@ -174,16 +179,10 @@ fn leaves_the_source(file: &Path) -> bool {
             return true;
         }
     }
-    !file.starts_with(LANGUAGE.source_folder)
+    !file.starts_with(RUST.source_folder)
 }
 
 /// The cause is what follows the first `error: ` or `error[E0308]: `.
-fn compile_error(message: String) -> Outcome {
-    let first = message.lines().find_map(|line| line.strip_prefix("error")?.split_once(": "));
-    let cause = first.map_or("see below", |(_, cause)| cause).chars().take(120).collect();
-    Outcome::CompileError { cause, message }
-}
-
 /// An error that points at a line of the source is the source's, unless it is about a library that
 /// cannot be loaded: rustc then points at the line that uses it.
 fn is_the_sources(message: &str) -> bool {

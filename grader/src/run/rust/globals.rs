@@ -1,7 +1,6 @@
 //! Finds a source's statics and thread-locals. A backtrace shows their types, and never their names.
 
-use super::LANGUAGE;
-use crate::course::Source;
+use crate::course::{RUST, Source};
 use crate::why::{Global, GlobalKind};
 use record::Place;
 use std::collections::{BTreeSet, HashMap};
@@ -15,8 +14,8 @@ type Token<'a> = (&'a str, u32);
 
 /// Those whose type could hold a tensor.
 pub fn in_source(source: &Source) -> Vec<Global> {
-    let names = source.files.keys().filter(|name| name.ends_with(LANGUAGE.extension));
-    let texts: Vec<_> = names.map(|name| (LANGUAGE.path_of(name), source.text(name))).collect();
+    let names = source.files.keys().filter(|name| name.ends_with(RUST.extension));
+    let texts: Vec<_> = names.map(|name| (RUST.path_of(name), source.text(name))).collect();
     let files: Vec<_> = texts.iter().map(|(path, text)| (path, tokens(text))).collect();
 
     let mut definitions = HashMap::new();

@@ -1,8 +1,8 @@
 //! All that a build of the engine depends on, by its contents. No file's time is trusted.
 
+use super::packages;
 use super::tools::{self, Tools};
-use super::{LANGUAGE, packages};
-use crate::course::Workbook;
+use crate::course::{LOCK_FILE, PACKAGE_FILE, RUST, Workbook};
 use crate::files::{self, Links, Step, shown};
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
@@ -48,7 +48,7 @@ impl Inputs {
     /// Cargo may rewrite the lock file as it builds, so that is read afresh each time.
     pub fn key(&self, workbook: &Workbook) -> String {
         let Self { with_cuda, sources, compiler, settings } = self;
-        let lock = files::read_text(&workbook.root.join(LANGUAGE.lock_file)).unwrap_or_default();
+        let lock = files::read_text(&workbook.root.join(LOCK_FILE)).unwrap_or_default();
         // Only other people's crates have a source. Which exercises there are makes no difference.
         let locked = lock.split("[[package]]").filter(|package| package.contains("\nsource = "));
         let own = format!("{with_cuda} {sources:?} {compiler} {settings} {}", tools::rust_flags());
@@ -59,8 +59,8 @@ impl Inputs {
 
 /// The workspace's manifest, without its list of members.
 fn settings(root: &Path) -> Result<String> {
-    let text = files::read_text(&root.join(LANGUAGE.package_file))?;
-    let mut manifest = packages::parse(LANGUAGE.package_file, &text)?;
+    let text = files::read_text(&root.join(PACKAGE_FILE))?;
+    let mut manifest = packages::parse(PACKAGE_FILE, &text)?;
     if let Some(workspace) = manifest["workspace"].as_table_mut() {
         workspace.remove("members");
     }
@@ -72,8 +72,8 @@ fn source_digest(folder: &Path) -> Result<String> {
         fs::read(path)
             .with_context(|| format!("{} cannot be read; restore it from git", shown(path)))
     };
-    let mut parts = vec![read(&folder.join(LANGUAGE.package_file))?];
-    files::walk(&folder.join(LANGUAGE.source_folder), Links::Follow, |entry| {
+    let mut parts = vec![read(&folder.join(PACKAGE_FILE))?];
+    files::walk(&folder.join(RUST.source_folder), Links::Follow, |entry| {
         if files::is_clutter(&entry.name) {
             return Ok(Step::Skip);
         }

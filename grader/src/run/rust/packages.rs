@@ -1,7 +1,6 @@
 //! Each exercise and each solution is a cargo package too, for editors and for `cargo run -p SLUG`.
 
-use super::LANGUAGE;
-use crate::course::{Exercise, Workbook};
+use crate::course::{Exercise, LOCK_FILE, PACKAGE_FILE, RUST, Workbook};
 use crate::files::{self, Tree};
 use crate::run::bench::Bench;
 use crate::run::track::Template;
@@ -27,7 +26,7 @@ fn solution_package(slug: &str) -> String {
 
 /// Gives a compiler or a program what cargo would tell it of the exercise's package, in place of
 /// what cargo has told the grader of its own.
-pub fn set_variables(command: &mut Command, bench: &Bench<'_>) {
+pub(super) fn set_variables(command: &mut Command, bench: &Bench<'_>) {
     for (name, _) in std::env::vars_os() {
         if name.to_str().is_some_and(is_cargos) {
             command.env_remove(name);
@@ -47,7 +46,7 @@ pub fn set_variables(command: &mut Command, bench: &Bench<'_>) {
         command.env(format!("CARGO_PKG_{name}"), value);
     }
     command.env("CARGO_MANIFEST_DIR", &bench.folder);
-    command.env("CARGO_MANIFEST_PATH", bench.folder.join(LANGUAGE.package_file));
+    command.env("CARGO_MANIFEST_PATH", bench.folder.join(PACKAGE_FILE));
 }
 
 /// Whether this is one of the variables in which cargo describes a package.
@@ -56,22 +55,16 @@ pub fn is_cargos(name: &str) -> bool {
     starts.iter().any(|start| name.starts_with(start))
 }
 
-pub fn template(slug: &str) -> Template {
+pub(super) fn template(slug: &str) -> Template {
     let file = |name: &str, text: &str| (name.to_owned(), text.to_owned());
     let package = |name: &str| {
-        file(
-            LANGUAGE.package_file,
-            &include_str!("../../../templates/Cargo.toml.in").replace("NAME", name),
-        )
+        file(PACKAGE_FILE, &include_str!("../../../templates/Cargo.toml.in").replace("NAME", name))
     };
-    let entry = LANGUAGE.path_of(LANGUAGE.entry_file);
+    let entry = RUST.path_of(RUST.entry_file);
     let solution = FIX.iter().fold(STARTER.to_owned(), |text, (bug, fix)| text.replace(bug, fix));
     Template {
-        exercise: vec![
-            package(slug),
-            file(&entry, STARTER),
-            file("exercise.toml", include_str!("../../../templates/exercise.toml")),
-        ],
+        manifest: include_str!("../../../templates/exercise.toml"),
+        exercise: vec![package(slug), file(&entry, STARTER)],
         solution: vec![
             package(&solution_package(slug)),
             file(&entry, &solution),
@@ -81,9 +74,15 @@ pub fn template(slug: &str) -> Template {
     }
 }
 
+/// For an exercise and its solution that have no Rust: the workspace takes each folder for a package.
+pub fn placeholders(slug: &str) -> [String; 2] {
+    let text = include_str!("../../../templates/placeholder.toml.in");
+    [slug, &solution_package(slug)].map(|name| text.replace("NAME", name))
+}
+
 /// `cargo run -p SLUG` must be unambiguous.
 pub fn is_name_taken(workbook: &Workbook, slug: &str) -> bool {
-    let lock = files::read_text(&workbook.root.join(LANGUAGE.lock_file)).unwrap_or_default();
+    let lock = files::read_text(&workbook.root.join(LOCK_FILE)).unwrap_or_default();
     let lock: DocumentMut = lock.parse().unwrap_or_default();
     let is_locked = |name: &str| {
         let packages = lock.get("package").and_then(Item::as_array_of_tables);
@@ -96,6 +95,7 @@ pub fn is_name_taken(workbook: &Workbook, slug: &str) -> bool {
         || slug.ends_with("_solution")
 }
 
+/// Makes a copy of the workbook build, though it has only these exercises and solutions.
 pub fn fit_copy(
     copy: &mut Tree,
     workbook: &Workbook,
@@ -103,7 +103,7 @@ pub fn fit_copy(
     with_solutions: bool,
 ) -> Result<()> {
     if !with_solutions {
-        edit(copy, LANGUAGE.package_file, |manifest| {
+        edit(copy, PACKAGE_FILE, |manifest| {
             if let Some(members) = manifest["workspace"]["members"].as_array_mut() {
                 members.retain(|member| member.as_str() != Some("solutions/*"));
             }
@@ -124,7 +124,7 @@ pub fn fit_copy(
     let is_absent = |package: &Table| {
         !package.contains_key("source") && absent.iter().any(|name| name == name_of(package))
     };
-    edit(copy, LANGUAGE.lock_file, |lock| {
+    edit(copy, LOCK_FILE, |lock| {
         if let Some(packages) = lock.get_mut("package").and_then(Item::as_array_of_tables_mut) {
             packages.retain(|package| !is_absent(package));
         }

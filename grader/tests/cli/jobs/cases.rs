@@ -1,4 +1,4 @@
-//! The scripts of `pytorch/cases`, and the twins of the reports that the course began with.
+//! The scripts of `pytorch/cases`, and those of the reports that the course began with.
 
 use super::{Project, case, holders_add_up, read_json, says, text_of};
 use crate::workbook::{Output, files_in};
@@ -71,7 +71,7 @@ fn the_first_reports_are_explained_with_their_own_lessons() {
         ("04_model_churn", "", "out_of_memory", ["more was wanted by backward", "after 36 steps"]),
         ("16_traced_replicas", "--gpus 2", "grows", ["host heap grows", "_loader.eval_cache"]),
     ] {
-        let answer = ask(&project, &case(&format!("../../solutions/{folder}/twin.py")), flags);
+        let answer = ask(&project, &case(&format!("reports/{folder}.py")), flags);
         assert_eq!(answer["verdict"], verdict, "{}", text_of(&answer));
         says(&answer, &words);
         assert_eq!(answer["lesson"]["page"], format!("book/src/exercises/{}.md", &folder[3..]));

@@ -53,7 +53,7 @@ pub fn holders_add_up(answer: &Value) {
 
 /// Says that a test is skipped, unless `REQUIRE_PYTORCH` forbids that.
 #[cfg(target_os = "linux")]
-fn skip<T>(reason: &str) -> Option<T> {
+pub fn skip<T>(reason: &str) -> Option<T> {
     use std::io::Write;
     assert!(std::env::var_os("REQUIRE_PYTORCH").is_none(), "{reason}");
     let thread = std::thread::current();

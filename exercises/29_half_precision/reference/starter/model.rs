@@ -1,0 +1,127 @@
+//! A transformer that says how well a passage answers a question.
+
+use kindling::nn::{
+    AttentionOptions, Embedding, Gelu, LayerNorm, Linear, Module, Parts, Sequential,
+};
+use kindling::{Generator, INFER, Result, Tensor};
+
+pub const VOCABULARY: usize = 256;
+pub const WIDTH: usize = 256;
+pub const HEADS: usize = 4;
+pub const LAYERS: usize = 8;
+pub const CONTEXT: usize = 16;
+
+/// From `[batch, length, width]` to `[batch, heads, length, width / heads]`.
+fn split_heads(x: &Tensor) -> Result<Tensor> {
+    x.reshape(&[x.shape()[0], INFER, HEADS, WIDTH / HEADS])?.transpose(1, 2)
+}
+
+fn join_heads(x: &Tensor) -> Result<Tensor> {
+    x.transpose(1, 2)?.reshape(&[x.shape()[0], INFER, WIDTH])
+}
+
+struct Attention {
+    query: Linear,
+    key: Linear,
+    value: Linear,
+    output: Linear,
+}
+
+impl Attention {
+    fn new(init: &Generator) -> Result<Self> {
+        let square = || Linear::new(WIDTH, WIDTH, init).map(Linear::without_bias);
+        Ok(Self { query: square()?, key: square()?, value: square()?, output: square()? })
+    }
+}
+
+impl Module for Attention {
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        let q = split_heads(&self.query.forward(x)?)?;
+        let k = split_heads(&self.key.forward(x)?)?;
+        let v = split_heads(&self.value.forward(x)?)?;
+        let mixed = q.scaled_dot_product_attention(&k, &v, None, AttentionOptions::causal())?;
+        self.output.forward(&join_heads(&mixed)?)
+    }
+
+    fn parts(&self) -> Parts<'_> {
+        Parts::new()
+            .child("query", &self.query)
+            .child("key", &self.key)
+            .child("value", &self.value)
+            .child("output", &self.output)
+    }
+}
+
+struct Block {
+    norm: LayerNorm,
+    attention: Attention,
+    mlp: Sequential,
+}
+
+impl Block {
+    fn new(init: &Generator) -> Result<Self> {
+        let mlp = Sequential::new()
+            .push(LayerNorm::new(WIDTH, init.device())?)
+            .push(Linear::new(WIDTH, 4 * WIDTH, init)?)
+            .push(Gelu)
+            .push(Linear::new(4 * WIDTH, WIDTH, init)?);
+        let norm = LayerNorm::new(WIDTH, init.device())?;
+        Ok(Self { norm, attention: Attention::new(init)?, mlp })
+    }
+}
+
+impl Module for Block {
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        let x = x.add(&self.attention.forward(&self.norm.forward(x)?)?)?;
+        x.add(&self.mlp.forward(&x)?)
+    }
+
+    fn parts(&self) -> Parts<'_> {
+        Parts::new()
+            .child("norm", &self.norm)
+            .child("attention", &self.attention)
+            .child("mlp", &self.mlp)
+    }
+}
+
+pub struct Transformer {
+    words: Embedding,
+    positions: Tensor,
+    blocks: Vec<Block>,
+    norm: LayerNorm,
+    head: Linear,
+}
+
+impl Transformer {
+    pub fn new(init: &Generator) -> Result<Self> {
+        Ok(Self {
+            words: Embedding::new(VOCABULARY, WIDTH, init)?,
+            positions: init.uniform(&[CONTEXT, WIDTH], -0.1, 0.1)?.requires_grad_(true)?,
+            blocks: (0..LAYERS).map(|_| Block::new(init)).collect::<Result<_>>()?,
+            norm: LayerNorm::new(WIDTH, init.device())?,
+            head: Linear::new(WIDTH, 1, init)?.without_bias(),
+        })
+    }
+}
+
+impl Module for Transformer {
+    /// From `[batch, length]` tokens to a `[batch, 1]` score, read at the last position.
+    fn forward(&self, tokens: &Tensor) -> Result<Tensor> {
+        let positions = self.positions.narrow(0, 0, tokens.shape()[1])?;
+        let mut x = self.words.forward(tokens)?.add(&positions)?;
+        for block in &self.blocks {
+            x = block.forward(&x)?;
+        }
+        let last = x.narrow(1, tokens.shape()[1] - 1, 1)?.reshape(&[INFER, WIDTH])?;
+        self.head.forward(&self.norm.forward(&last)?)
+    }
+
+    fn parts(&self) -> Parts<'_> {
+        let mut parts =
+            Parts::new().child("words", &self.words).parameter("positions", &self.positions);
+        for (number, block) in self.blocks.iter().enumerate() {
+            parts = parts.child(&format!("blocks.{number}"), block);
+        }
+        parts.child("norm", &self.norm).child("head", &self.head)
+    }
+}

@@ -1,0 +1,80 @@
+"""A decoder-only transformer."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+VOCABULARY = 128
+WIDTH = 32
+HEADS = 2
+LAYERS = 12
+CONTEXT = 64
+
+
+def split_heads(x: Tensor) -> Tensor:
+    """From `[batch, length, width]` to `[batch, heads, length, width / heads]`."""
+    return x.view(len(x), -1, HEADS, WIDTH // HEADS).transpose(1, 2)
+
+
+def join_heads(x: Tensor) -> Tensor:
+    return x.transpose(1, 2).reshape(len(x), -1, WIDTH)
+
+
+class Attention(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.query, self.key, self.value, self.output = (nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(4))
+
+    def forward(self, x: Tensor) -> Tensor:
+        q = split_heads(self.query(x))
+        k = split_heads(self.key(x))
+        v = split_heads(self.value(x))
+        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        return self.output(join_heads(mixed))
+
+
+class Block(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(WIDTH)
+        self.attention = Attention()
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(WIDTH),
+            nn.Linear(WIDTH, 4 * WIDTH),
+            nn.GELU(),
+            nn.Linear(4 * WIDTH, WIDTH),
+            nn.Dropout(0.1),
+        )
+        self.checkpointing = False
+
+    def compute(self, x: Tensor) -> Tensor:
+        x = x + self.attention(self.norm(x))
+        return x + self.mlp(x)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.checkpointing and self.training:
+            return checkpoint(self.compute, x, use_reentrant=False)
+        return self.compute(x)
+
+
+class Transformer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.words = nn.Embedding(VOCABULARY, WIDTH)
+        self.positions = nn.Parameter(torch.empty(CONTEXT, WIDTH).uniform_(-0.1, 0.1))
+        self.blocks = nn.ModuleList(Block() for _ in range(LAYERS))
+        self.norm = nn.LayerNorm(WIDTH)
+        self.head = nn.Linear(WIDTH, VOCABULARY, bias=False)
+
+    def enable_checkpointing(self) -> None:
+        """Makes each block keep only its input, and compute the rest again in backward."""
+        for block in self.blocks:
+            block.checkpointing = True
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """From `[batch, length]` tokens to `[batch, length, vocabulary]` logits."""
+        x = self.words(tokens) + self.positions[: tokens.shape[1]]
+        for block in self.blocks:
+            x = block(x)
+        return self.head(self.norm(x))

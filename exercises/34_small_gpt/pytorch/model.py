@@ -1,0 +1,71 @@
+"""A decoder-only transformer."""
+
+import torch
+from torch import Tensor, nn
+
+VOCABULARY = 96
+WIDTH = 48
+HEADS = 3
+LAYERS = 6
+CONTEXT = 384
+
+
+def split_heads(x: Tensor) -> Tensor:
+    """From `[batch, length, width]` to `[batch, heads, length, width / heads]`."""
+    return x.view(len(x), -1, HEADS, WIDTH // HEADS).transpose(1, 2)
+
+
+def join_heads(x: Tensor) -> Tensor:
+    return x.transpose(1, 2).reshape(len(x), -1, WIDTH)
+
+
+class Attention(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.query, self.key, self.value, self.output = (nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(4))
+        # True where a position would look at a later one.
+        self.future = nn.Buffer(torch.ones(CONTEXT, CONTEXT, dtype=torch.bool).triu(1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        q = split_heads(self.query(x))
+        k = split_heads(self.key(x))
+        v = split_heads(self.value(x))
+        length = x.shape[1]
+        scores = (q * (WIDTH // HEADS) ** -0.5) @ k.transpose(2, 3)
+        scores = scores.masked_fill(self.future[:length, :length], -torch.inf)
+        mixed = scores.softmax(3) @ v
+        return self.output(join_heads(mixed))
+
+
+class Block(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(WIDTH)
+        self.attention = Attention()
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(WIDTH),
+            nn.Linear(WIDTH, 4 * WIDTH),
+            nn.GELU(),
+            nn.Linear(4 * WIDTH, WIDTH),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + self.attention(self.norm(x))
+        return x + self.mlp(x)
+
+
+class Transformer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.words = nn.Embedding(VOCABULARY, WIDTH)
+        self.positions = nn.Parameter(torch.empty(CONTEXT, WIDTH).uniform_(-0.1, 0.1))
+        self.blocks = nn.ModuleList(Block() for _ in range(LAYERS))
+        self.norm = nn.LayerNorm(WIDTH)
+        self.head = nn.Linear(WIDTH, VOCABULARY, bias=False)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """From `[batch, length]` tokens to `[batch, length, vocabulary]` logits."""
+        x = self.words(tokens) + self.positions[: tokens.shape[1]]
+        for block in self.blocks:
+            x = block(x)
+        return self.head(self.norm(x))

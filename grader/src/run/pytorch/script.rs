@@ -1,0 +1,284 @@
+//! Runs a user's own PyTorch script under the probe.
+
+use super::NEEDS_LINUX;
+use super::kit::Kit;
+use super::python::Python;
+use super::settings::{Inquiry, Settings};
+use crate::course::{Listener, Notice};
+use crate::files::{self, shown};
+use crate::judge::{Counter, unaided};
+use crate::run::DeviceChoice;
+use crate::run::process::{self, Ending, Limits};
+use crate::why::{Diagnosis, FollowUp, Input};
+use anyhow::{Context, Result, bail, ensure};
+use record::script::{self, Caveat, Script};
+use record::{Place, Record, format_bytes};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// An H100's, where `--gpu-memory` names none.
+const USUAL_CAPACITY: u64 = 80 << 30;
+/// For the run that finds out how much would be enough.
+const AMPLE_CAPACITY: u64 = 4 << 40;
+/// The probe keeps the time itself. It is killed only if it cannot even say where the script is.
+const GRACE: Duration = Duration::from_secs(30);
+const MAX_RECORD: u64 = 1 << 30;
+
+/// `commands/job.rs` says what each field means.
+pub struct Request {
+    pub script: PathBuf,
+    pub arguments: Vec<String>,
+    pub python: Option<PathBuf>,
+    pub device: DeviceChoice,
+    pub gpu_memory: Option<u64>,
+    pub gpus: Option<usize>,
+    pub steps: usize,
+    pub allow_writes: bool,
+    pub timeout: Duration,
+    pub memory_limit: u64,
+}
+
+pub struct Probe {
+    request: Request,
+    /// With no links in it, as Python has it in `sys.path`.
+    script: PathBuf,
+    python: Python,
+    is_simulated: bool,
+    listener: Listener,
+}
+
+#[derive(Default)]
+struct Extras {
+    inquiry: Option<Inquiry>,
+    is_unlimited: bool,
+    wants_history: bool,
+}
+
+struct Run {
+    record: Record,
+    script: Script,
+    output: String,
+    history: Option<Vec<u8>>,
+}
+
+impl Probe {
+    pub fn new(request: Request, listener: Listener) -> Result<Self> {
+        files::read_limited(&request.script, 16 << 20)?;
+        let script = if cfg!(unix) {
+            request.script.canonicalize()?
+        } else {
+            std::path::absolute(&request.script)?
+        };
+        ensure!(cfg!(target_os = "linux") || nvidia::Driver::find().is_some(), NEEDS_LINUX);
+        let python = Python::find(request.python.as_deref(), listener)?;
+        let is_simulated = match request.device {
+            DeviceChoice::Cuda if !python.has_gpu => bail!(
+                "cannot use `--device cuda`: no NVIDIA GPU was found. Without it, a GPU is simulated."
+            ),
+            DeviceChoice::Cuda if request.gpus.is_some() => bail!(
+                "`--gpus` is for simulated GPUs; choose among real ones with CUDA_VISIBLE_DEVICES"
+            ),
+            DeviceChoice::Cuda => false,
+            DeviceChoice::Cpu => true,
+            DeviceChoice::Auto => !python.has_gpu || request.gpus.is_some(),
+        };
+        ensure!(cfg!(target_os = "linux") || !is_simulated, NEEDS_LINUX);
+        ensure!(
+            cfg!(target_os = "linux") || request.allow_writes,
+            "only on Linux can a script be kept from changing your files, and it may run twice. If that is safe, add `--allow-writes`."
+        );
+        Ok(Self { request, script, python, is_simulated, listener })
+    }
+
+    pub fn script(&self) -> &Path {
+        &self.script
+    }
+
+    /// The folder from which the record names the user's files.
+    pub fn folder(&self) -> &Path {
+        self.script.parent().expect("a file is in a folder")
+    }
+
+    pub fn diagnose(&self) -> Result<Diagnosis> {
+        let Run { mut record, mut script, output, .. } = self.first_run(Extras::default())?;
+        let mut unlimited = None;
+        match script.ending {
+            script::Ending::Finished | script::Ending::Stopped => {
+                self.note("Running it again, to see what holds the memory.");
+                let source = script
+                    .step_source
+                    .as_ref()
+                    .map(|source| source.key.clone())
+                    .unwrap_or_default();
+                let inquiry = Some(Inquiry::new(source, FollowUp::of(&record)));
+                record
+                    .scenes
+                    .extend(self.run(Extras { inquiry, ..Extras::default() })?.record.scenes);
+            }
+            script::Ending::OutOfMemory { .. }
+                if self.is_simulated && self.request.gpu_memory.is_some() =>
+            {
+                self.note("Running it again, to see how much it needs.");
+                let run = self.run(Extras { is_unlimited: true, ..Extras::default() })?;
+                let has_run =
+                    matches!(run.script.ending, script::Ending::Finished | script::Ending::Stopped);
+                unlimited = has_run.then_some(run.record.curve);
+            }
+            _ => {}
+        }
+
+        script.caveats.extend(self.python.caveat().map(|text| Caveat { text, places: Vec::new() }));
+        record.script = Some(script);
+        let input = Input::Script {
+            pytorch: self.python.pytorch().to_owned(),
+            is_simulated: self.is_simulated,
+            gpu_memory: self.request.gpu_memory,
+            unlimited,
+            output,
+        };
+        Ok(Diagnosis::new(shown(&self.request.script), input, record, None))
+    }
+
+    /// PyTorch's own snapshot of the run, with its history; or else what the script printed as it failed.
+    pub fn snapshot(&self) -> Result<Result<Vec<u8>, String>> {
+        let run = self.first_run(Extras { wants_history: true, ..Extras::default() })?;
+        Ok(match (&run.script.ending, run.history) {
+            (script::Ending::Raised { message, .. }, _) => {
+                Err(format!("{}\n{message}", run.output.trim_end()))
+            }
+            (_, Some(history)) => Ok(history),
+            (_, None) => Err(run.output),
+        })
+    }
+
+    fn note(&self, text: &str) {
+        (self.listener)(Notice::Note(text));
+    }
+
+    fn first_run(&self, extras: Extras) -> Result<Run> {
+        let name = shown(&self.request.script);
+        let on = if self.is_simulated { "a simulated GPU" } else { "the GPU" };
+        let files = if self.request.allow_writes {
+            "It may change your files"
+        } else {
+            "Its changes to files are thrown away"
+        };
+        self.note(&format!("Running {name} on {on}. {files}; its network calls are not stopped."));
+        let run = self.run(extras)?;
+
+        let curve = &run.record.curve;
+        let peak = Counter::Allocated.highest(curve, unaided::fullest_device(curve));
+        if peak == 0 && run.script.ending == script::Ending::Finished {
+            bail!(
+                "{name} ran to its end and used no GPU, so there is no memory to explain.\n\
+                 Have it move its model and its data to `cuda`; its own arguments go after `--`."
+            );
+        }
+        Ok(run)
+    }
+
+    fn run(&self, extras: Extras) -> Result<Run> {
+        let request = &self.request;
+        let mut kit = Kit::unpack(&self.python.program)?;
+        if self.is_simulated {
+            let capacity =
+                if extras.is_unlimited { Some(AMPLE_CAPACITY) } else { request.gpu_memory };
+            kit.simulate(request.gpus.unwrap_or(1), capacity.unwrap_or(USUAL_CAPACITY));
+        }
+        if !request.allow_writes {
+            kit.guard_files(&self.python.download_folders)?;
+        }
+        let settings = Settings {
+            script: &self.script,
+            arguments: &request.arguments,
+            steps: request.steps,
+            seconds: request.timeout.as_secs_f64(),
+            simulated: self.is_simulated,
+            capacity: request.gpu_memory,
+            record: kit.folder.join(record::RECORD_FILE),
+            stack_dump: kit.folder.join("stacks.txt"),
+            history: extras.wants_history.then(|| kit.folder.join("history.pickle")),
+            inquiry: extras.inquiry,
+        };
+        let json = serde_json::to_vec(&settings)
+            .context("the script's path is not valid text; rename its folder")?;
+        files::write_new(&kit.folder.join("settings.json"), &json)?;
+
+        let limits = Limits {
+            time: request.timeout.saturating_add(GRACE),
+            memory: request.memory_limit,
+            cancel: None,
+        };
+        let (ending, output) = process::run(kit.take_command()?, limits)?;
+        let text = files::read_limited(&settings.record, MAX_RECORD).unwrap_or_default();
+        let mut record = Record::parse(&String::from_utf8_lossy(&text)).unwrap_or_default();
+        let script = match record.script.clone() {
+            Some(script) => script,
+            None => Script {
+                ending: self.death(&record, ending, &output, &settings)?,
+                ..Script::default()
+            },
+        };
+        record.curve.out_of_memory = matches!(script.ending, script::Ending::OutOfMemory { .. });
+        let history = settings.history.and_then(|path| std::fs::read(path).ok());
+        Ok(Run { record, script, output, history })
+    }
+
+    /// How a run ended whose probe could not say so itself.
+    fn death(
+        &self,
+        record: &Record,
+        ending: Ending,
+        output: &str,
+        settings: &Settings<'_>,
+    ) -> Result<script::Ending> {
+        let status = match ending {
+            Ending::OutOfTime { .. } => return Ok(script::Ending::TimedOut { places: Vec::new() }),
+            Ending::OutOfMemory => bail!(
+                "the script was stopped at {} of host memory, which `--memory-limit` can change.\n\
+                 A large model needs none if it is made on the device, as under `with torch.device(\"cuda\")`.",
+                format_bytes(self.request.memory_limit)
+            ),
+            Ending::Exited(status) => status,
+        };
+        let stacks = files::read_text(&settings.stack_dump).unwrap_or_default();
+        let is_the_scripts = record.format.is_some() && !output.contains("leaklings_probe");
+        ensure!(
+            is_the_scripts,
+            "the probe failed, and not because of the script ({status}):\n{}",
+            output.trim_end()
+        );
+        let places = stacks.lines().filter_map(|line| self.own_place(line)).collect();
+        Ok(script::Ending::Raised {
+            message: format!("Python died of a fault ({status})."),
+            places,
+        })
+    }
+
+    /// From `  File "/project/train.py", line 41 in step`.
+    fn own_place(&self, line: &str) -> Option<Place> {
+        let (file, rest) = line.trim().strip_prefix("File \"")?.split_once("\", line ")?;
+        let file = unescape(file)?;
+        let file = Path::new(&file).strip_prefix(self.folder()).ok()?.to_str()?;
+        let line = rest.split(' ').next()?.parse().ok()?;
+        (!file.contains("site-packages")).then(|| Place { file: file.to_owned(), line })
+    }
+}
+
+/// A dying Python writes only ASCII: `Zo\xeb` for `Zoë`.
+fn unescape(escaped: &str) -> Option<String> {
+    let mut parts = escaped.split('\\');
+    let mut text = parts.next()?.to_owned();
+    for part in parts {
+        let digits =
+            [('x', 2), ('u', 4), ('U', 8)].into_iter().find(|(mark, _)| part.starts_with(*mark));
+        let code =
+            digits.and_then(|(_, digits)| Some((part.get(1..=digits)?, part.get(digits + 1..)?)));
+        match code.and_then(|(hex, rest)| Some((u32::from_str_radix(hex, 16).ok()?, rest))) {
+            Some((number, rest)) => text += &format!("{}{rest}", char::from_u32(number)?),
+            // It is the separator of a path on Windows.
+            None => text += &format!("\\{part}"),
+        }
+    }
+    Some(text)
+}

@@ -1,0 +1,201 @@
+//! The PyTorch track. Its programs run in real PyTorch, on the simulated GPU of `probe/course`.
+
+use super::python::Python;
+use super::{kit, warm};
+use crate::course::{PYTORCH, Source, Workbook};
+use crate::files::{self, shown};
+use crate::judge::Outcome;
+use crate::run::Options;
+use crate::run::bench::Bench;
+use crate::run::process::{self, Ending, Limits};
+use crate::run::track::{Built, Care, FatalError, Launch, Template, Toolchain, Track};
+use crate::why::Global;
+use anyhow::{Context, Result, bail};
+use std::path::Path;
+use std::process::Command;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+const START: &str = "import sys; sys.path[0] = sys.argv[1]; from leaklings_probe.course.start import main; main(sys.argv[1], sys.argv[2:])";
+/// All that an interpreter gets of the environment, so that no setting of PyTorch's moves a verdict.
+const KEPT_VARIABLES: [&str; 5] = ["PATH", "HOME", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH"];
+/// What PyTorch takes before a program has begun. It does not count against the program's limits.
+const IMPORT_MEMORY: u64 = 512 << 20;
+const IMPORT_TIME: Duration = Duration::from_secs(15);
+const SYNTAX_TIME: Duration = Duration::from_secs(20);
+/// How `syntax.py` exits when the source is at fault.
+const SYNTAX_ERROR: i32 = 3;
+
+const STARTER: &str = include_str!("../../../templates/pytorch/main.py");
+/// What makes that into the solution.
+const FIX: [(&str, &str); 2] = [
+    ("losses.append(loss)", "losses.append(loss.item())"),
+    ("sum(loss.item() for loss in losses)", "sum(losses)"),
+];
+
+/// Asking an interpreter what it has would add to every save in watch mode, so it is asked once.
+static PREPARED: Mutex<Option<Toolchain>> = Mutex::new(None);
+
+pub struct PyTorch;
+
+impl Track for PyTorch {
+    fn why_no_gpu(&self) -> Option<&'static str> {
+        Some(
+            "the PyTorch track always simulates its GPU, so that the bytes are the same everywhere",
+        )
+    }
+
+    fn tool_versions(
+        &self,
+        workbook: &Workbook,
+        options: &Options,
+    ) -> Result<Vec<(&'static str, String)>> {
+        let python = Python::for_the_course(options.python.as_deref(), workbook.listener)?;
+        let place = format!("{}, at {}", python.version(), shown(&python.program));
+        Ok(vec![("Python", place), ("PyTorch", python.pytorch().to_owned())])
+    }
+
+    fn prepare(
+        &self,
+        workbook: &Workbook,
+        options: &Options,
+        _: bool,
+        care: Care,
+    ) -> Result<Toolchain> {
+        let mut prepared = PREPARED.lock().expect("preparing does not panic");
+        if let Some(toolchain) = prepared.as_ref()
+            && care == Care::Quick
+            && kit_of(toolchain).exists()
+        {
+            return Ok(toolchain.clone());
+        }
+        warm::dismiss_all();
+        let python = Python::for_the_course(options.python.as_deref(), workbook.listener)?;
+        let kit = kit::install(&workbook.cache_folder().join(PYTORCH.name))?;
+        let key = format!("{} {} {}", files::name_of(&kit), python.version(), python.pytorch());
+        // A bare name is looked for on the PATH. Any other must hold in the run's own folder.
+        let is_a_path = python.program.components().count() > 1;
+        let program =
+            if is_a_path { std::path::absolute(&python.program)? } else { python.program };
+        let arguments = vec!["-B".into(), "-u".into(), "-c".into(), START.into(), kit.into()];
+        Ok(prepared
+            .insert(Toolchain { key, program, arguments, gpu_probe: Default::default() })
+            .clone())
+    }
+
+    fn warm_up(&self, toolchain: &Toolchain) {
+        warm::start_one(interpreter(Command::new(&toolchain.program), toolchain));
+    }
+
+    fn build(
+        &self,
+        toolchain: &Toolchain,
+        bench: &Bench<'_>,
+        source: &Source,
+        cancel: Option<&AtomicBool>,
+    ) -> Result<Built> {
+        let entry = PYTORCH.path_of(PYTORCH.entry_file);
+        if !source.has_entry_file() {
+            return Ok(Built::Failed(Outcome::compile_error(format!(
+                "error: there is no {entry}"
+            ))));
+        }
+        let copy = bench.folder.join(PYTORCH.source_folder);
+        source
+            .write_scratch_copy(&copy)
+            .with_context(|| format!("{} cannot be written", shown(&copy)))?;
+
+        let mut command = bench.command(&toolchain.program, &bench.folder);
+        command
+            .args(["-I", "-S", "-X", "utf8"])
+            .arg(kit_of(toolchain).join("leaklings_probe/course/syntax.py"));
+        let code = source.files.keys().filter(|name| name.ends_with(PYTORCH.extension));
+        command.args(code.map(|name| PYTORCH.path_of(name)));
+        match process::run(command, Limits { time: SYNTAX_TIME, memory: 2 << 30, cancel })? {
+            (Ending::Exited(status), _) if status.success() => {
+                Ok(Built::Program(bench.folder.join(entry)))
+            }
+            (Ending::Exited(status), message) if status.code() == Some(SYNTAX_ERROR) => {
+                Ok(Built::Failed(Outcome::compile_error(message)))
+            }
+            (Ending::Exited(status), message) => {
+                bail!(
+                    "Python failed, and not because of the source ({status}):\n{}",
+                    message.trim_end()
+                )
+            }
+            _ => Ok(Built::Doubtful(Outcome::compile_error(
+                "error: Python ran out of time or memory in reading this".to_owned(),
+            ))),
+        }
+    }
+
+    fn execute(&self, launch: &Launch<'_>, limits: Limits<'_>) -> Result<(Ending, String)> {
+        let toolchain = launch.toolchain.context("`--programs` is for the Rust track")?;
+        let program = launch
+            .program
+            .to_str()
+            .context("the workbook's path is not valid text; rename its folder")?;
+        let settings = serde_json::to_string(launch.settings)?;
+        let arguments = [program, record::SETTINGS_FLAG, &settings];
+        let limits = Limits { memory: limits.memory.saturating_add(IMPORT_MEMORY), ..limits };
+        if !launch.bench.is_wrapped() {
+            let server = interpreter(Command::new(&toolchain.program), toolchain);
+            return warm::run(server, launch.folder, &arguments, limits);
+        }
+        // A process forked from a warm interpreter would be outside the instructor's sandbox.
+        let mut command =
+            interpreter(launch.bench.command(&toolchain.program, launch.folder), toolchain);
+        command.args(arguments).env("TMPDIR", launch.folder);
+        process::run(command, Limits { time: limits.time.saturating_add(IMPORT_TIME), ..limits })
+    }
+
+    /// The probe finds a program's variables as it runs.
+    fn globals(&self, _: &Source) -> Vec<Global> {
+        Vec::new()
+    }
+
+    /// Python raises an exception for both, and that is in the record.
+    fn fatal_error(&self, _: &str) -> Option<FatalError> {
+        None
+    }
+
+    fn empty_program(&self) -> Source {
+        Source::of_text(&PYTORCH, "import lab\nlab.run(lambda: None)\n")
+    }
+
+    fn template(&self, _: &str) -> Template {
+        let entry = PYTORCH.path_of(PYTORCH.entry_file);
+        let solution =
+            FIX.iter().fold(STARTER.to_owned(), |text, (bug, fix)| text.replace(bug, fix));
+        let attempts = include_str!("../../../templates/pytorch/attempts.toml");
+        let explanation = include_str!("../../../templates/explanation.md");
+        Template {
+            manifest: include_str!("../../../templates/pytorch/exercise.toml"),
+            exercise: vec![(entry.clone(), STARTER.to_owned())],
+            solution: vec![
+                (entry, solution),
+                (PYTORCH.file_name("attempts", "toml"), attempts.to_owned()),
+                (PYTORCH.file_name("explanation", "md"), explanation.to_owned()),
+            ],
+        }
+    }
+}
+
+/// It is the last of the interpreter's arguments.
+fn kit_of(toolchain: &Toolchain) -> &Path {
+    Path::new(toolchain.arguments.last().expect("`prepare` gave it some"))
+}
+
+/// Makes a bare `python` import the probe and PyTorch.
+fn interpreter(mut python: Command, toolchain: &Toolchain) -> Command {
+    let kept = KEPT_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+    python.args(&toolchain.arguments).env_clear().envs(kept);
+    // So that a set of strings has the same order in every run.
+    python
+        .env("PYTHONHASHSEED", "0")
+        .env("PYTHONUTF8", "1")
+        .env("PYTHONIOENCODING", "utf-8:replace");
+    python
+}

@@ -1,0 +1,1 @@
+//! Stands in for the program of an exercise that has no Rust version.

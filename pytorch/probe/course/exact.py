@@ -1,0 +1,131 @@
+"""A real value for every tensor on the simulated device.
+
+Each op runs on the null device, for its allocations, and then on CPU tensors in the same memory.
+`probe/values.py` does that for a job's small tensors. Here nothing is left out, and nothing made up.
+"""
+
+import zlib
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..intercept import Call, tensors_in
+from ..values import CPU, READS_TO_THE_HOST, SIZED_BY_VALUES, TAKES_MASKS, WITHOUT_VALUES, alias, clear
+from . import fused
+
+HALVES = (torch.float16, torch.bfloat16)
+# These round nothing, so they need no wider type.
+ONLY_MOVE = {"_to_copy", "clone", "cat", "stack", "index", "index_select", "embedding", "gather"}
+SOFTMAXES = {"_softmax", "_log_softmax"}
+
+
+def run(call: Call) -> Any:
+    name = call.op.name
+    if name in READS_TO_THE_HOST:
+        return on_cpu(call)
+    if name in SIZED_BY_VALUES:
+        return upload(on_cpu(call), call)
+    if name in TAKES_MASKS:
+        call = with_masks_as_indices(call)
+    if name in WITHOUT_VALUES or name == "lift_fresh" or call.op.changes_only_the_view:
+        return call.run()
+    if not call.op.is_random:
+        result = call.run()
+        fill(result, on_cpu(call), call)
+        return result
+
+    # The numbers depend on the generator's seed and on how far it has come, as a GPU's do.
+    position = position_of(generator_of(call))
+    result = call.run()
+    state = torch.default_generator.get_state()
+    torch.default_generator.manual_seed(position)
+    try:
+        fill(result, on_cpu(call), call)
+    finally:
+        torch.default_generator.set_state(state)
+    return result
+
+
+def generator_of(call: Call) -> torch.Generator:
+    for value in [*call.args, *call.kwargs.values()]:
+        if isinstance(value, torch.Generator):
+            return value
+    device = call.kwargs.get("device") or (call.inputs[0].device if call.inputs else CPU)
+    if device.type != "cuda":
+        return torch.default_generator
+    torch.cuda.init()
+    return torch.cuda.default_generators[torch.cuda.current_device() if device.index is None else device.index]
+
+
+def position_of(generator: torch.Generator) -> int:
+    return zlib.crc32(bytes(generator.get_state().tolist()))
+
+
+def on_cpu(call: Call) -> Any:
+    """A GPU computes in f32 and rounds once, so half precision is widened for whatever makes a new tensor."""
+    name = call.op.name
+    widens = not call.op.written and name not in ONLY_MOVE
+    args = [for_the_cpu(value, widens) for value in call.args]
+    kwargs = {key: for_the_cpu(value, widens) for key, value in call.kwargs.items() if key != "pin_memory"}
+    if name in SOFTMAXES:
+        args[2] = False  # half_to_float
+    if name in fused.ON_THE_CPU:
+        names = [argument.name for argument in call.op.overload._schema.arguments]
+        return fused.ON_THE_CPU[name](dict(zip(names, args)) | kwargs)
+    try:
+        return call.op.overload(*args, **kwargs)
+    except NotImplementedError:
+        raise NotImplementedError(f"the simulated GPU cannot compute `{name}`; use other ops for this") from None
+
+
+def for_the_cpu(value: Any, widens: bool) -> Any:
+    if isinstance(value, Tensor):
+        return alias(value).float() if widens and value.dtype in HALVES else alias(value)
+    if isinstance(value, list | tuple):
+        return [for_the_cpu(item, widens) for item in value]
+    if isinstance(value, torch.dtype):
+        return torch.float32 if widens and value in HALVES else value
+    if isinstance(value, torch.Generator):
+        return None
+    return CPU if isinstance(value, torch.device) else value
+
+
+def fill(result: Any, computed: Any, call: Call) -> None:
+    """What an op changes in place has its values already."""
+    if isinstance(result, list | tuple):
+        values = list(computed) if isinstance(computed, list | tuple) else [computed]
+        for index, part in enumerate(result):
+            fill(part, values[index] if index < len(values) else None, call)
+    elif isinstance(result, Tensor) and not any(result is given for given in call.inputs):
+        # The CPU leaves some of a GPU's results out, such as batch norm's statistics in `eval`.
+        if computed is not None and computed.numel() == result.numel():
+            alias(result).copy_(computed.reshape(result.shape))
+        else:
+            clear(result)
+
+
+def upload(result: Any, call: Call) -> Any:
+    if isinstance(result, list | tuple):
+        return type(result)(upload(part, call) for part in result)
+    source = next(tensor for tensor in call.inputs if tensor.is_cuda)
+    dtype = source.dtype if source.dtype in HALVES and result.is_floating_point() else result.dtype
+    tensor = torch.empty_like(result, dtype=dtype, device=source.device)
+    alias(tensor).copy_(result)
+    return tensor
+
+
+def with_masks_as_indices(call: Call) -> Call:
+    """As the device's own kernel begins, which would find every mask empty."""
+    tensor, indices, *rest = call.args
+    values = tensors_in(rest)
+    # `x[mask] = 0` becomes a `masked_fill`, with no indices.
+    if values and values[0].numel() == 1 and not values[0].is_cuda and not any(rest[1:2]):
+        return call
+    expanded: list[Tensor | None] = []
+    for index in indices:
+        if index is not None and index.dtype in (torch.bool, torch.uint8):
+            expanded.extend(upload(alias(index).nonzero(), call).unbind(1))
+        else:
+            expanded.append(index)
+    return Call(call.op, call.keys, (tensor, expanded, *rest), call.kwargs)

@@ -1,0 +1,88 @@
+"""All that a sample counts."""
+
+import ctypes
+from collections import Counter
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils.hooks import RemovableHandle
+
+from .. import scenes
+from ..counters import Counters, Meter, merged
+from ..places import Json, Origin, current_origin
+
+
+class Traffic(NamedTuple):
+    """What the allocators have done."""
+
+    bytes_requested: int = 0
+    segments_taken: int = 0
+    segments_given_back: int = 0
+
+
+class MallocInfo(ctypes.Structure):
+    _fields_ = [
+        (name, ctypes.c_uint)
+        for name in "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost".split()
+    ]
+
+
+class Gauges:
+    def __init__(self, devices: int) -> None:
+        self.devices = devices
+        self.meter = Meter()
+        # What has been read since the last sample.
+        self.since_the_sample: list[Counters] = []
+        self.hooks = Hooks()
+        self.mallinfo = ctypes.CDLL(None).mallinfo
+        self.mallinfo.restype = MallocInfo
+        self.heap_at_first = self.heap()
+
+    def heap(self) -> int:
+        """Tensors on the host, and all of Python's objects but the smallest."""
+        info = self.mallinfo()
+        return int(info.uordblks + info.hblkhd)
+
+    def peek(self) -> list[Counters]:
+        """The counters, with their peaks since the last look."""
+        now = self.meter.read() or [Counters()] * self.devices
+        self.since_the_sample = merged([self.since_the_sample, now], self.devices)
+        return now
+
+    def sample(self) -> Json:
+        self.peek()
+        devices, self.since_the_sample = self.since_the_sample, []
+        return {
+            "host_heap": max(0, self.heap() - self.heap_at_first),
+            "devices": [counters._asdict() for counters in devices],
+            "nodes": scenes.count_nodes(),
+            "hooks": self.hooks.by_origin().total(),
+        }
+
+    def traffic(self) -> Traffic:
+        devices = range(self.devices if torch.cuda.is_initialized() else 0)
+        stats = [self.meter.real_stats(device) for device in devices]
+        return Traffic(
+            sum(it["requested_bytes"]["all"]["allocated"] for it in stats),
+            sum(it["num_device_alloc"] for it in stats),
+            sum(it["num_device_free"] for it in stats),
+        )
+
+
+class Hooks:
+    """PyTorch makes a handle for every hook, whether or not the program keeps it."""
+
+    def __init__(self) -> None:
+        self.registered: list[tuple[RemovableHandle, Origin]] = []
+        initialise = RemovableHandle.__init__
+
+        def initialise_and_note(handle: RemovableHandle, *args: Any, **kwargs: Any) -> None:
+            initialise(handle, *args, **kwargs)
+            self.registered.append((handle, current_origin("a hook")))
+
+        RemovableHandle.__init__ = initialise_and_note
+
+    def by_origin(self) -> Counter[Origin]:
+        """Those that are still registered."""
+        self.registered = [it for it in self.registered if it[0].id in (it[0].hooks_dict_ref() or ())]
+        return Counter(origin for _, origin in self.registered)

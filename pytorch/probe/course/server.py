@@ -1,0 +1,74 @@
+"""Keeps PyTorch imported, and forks a fresh process for each run. `run/pytorch/warm.rs` is the other end.
+
+| the grader sends | the answer |
+|---|---|
+| | `ready` |
+| a job, as JSON | `started PID`, and `exited STATUS` if the run ends by itself |
+| an empty line | `ready`, once nothing is left of the run |
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import select
+import signal
+import sys
+
+from ..places import Json
+
+POLL_SECONDS = 0.002
+PR_SET_PDEATHSIG = 1
+
+
+def serve() -> list[str]:
+    """Returns only in a forked process, with the arguments of its run."""
+    while True:
+        say("ready")
+        if not (line := sys.stdin.buffer.raw.readline()):  # type: ignore[union-attr]
+            os._exit(0)
+        job = json.loads(line)
+        output = os.open(job["output"], os.O_WRONLY)
+        child = os.fork()
+        if child == 0:
+            move_in(job, output)
+            return list(job["arguments"])
+        # Both sides do this, so that it has happened before either goes on.
+        with contextlib.suppress(OSError):
+            os.setpgid(child, child)
+        os.close(output)
+        say(f"started {child}")
+        supervise(child)
+
+
+def say(text: str) -> None:
+    os.write(1, f"leaklings: {text}\n".encode())
+
+
+def supervise(child: int) -> None:
+    """Waits for the grader's word, or for its end, and then kills all that the run has started."""
+    has_exited = False
+    while not select.select([0], [], [], None if has_exited else POLL_SECONDS)[0]:
+        found, status = os.waitpid(child, os.WNOHANG)
+        if found:
+            has_exited = True
+            say(f"exited {status}")
+    os.read(0, 1)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(child, signal.SIGKILL)
+    if not has_exited:
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+
+
+def move_in(job: Json, output: int) -> None:
+    """Makes this process like one that the grader had started by itself."""
+    os.setpgid(0, 0)
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    for stream, file in enumerate([nothing, output, output]):
+        os.dup2(file, stream)
+    os.close(nothing)
+    os.close(output)
+    os.chdir(job["folder"])
+    os.environ.update(job["environment"])

@@ -1,0 +1,31 @@
+"""Starts an interpreter, for one run or to serve many."""
+
+import ctypes
+import os
+import sys
+from typing import NoReturn
+
+# One workspace of the engine's size, which cuBLASLt shares. Every upload is real.
+ENVIRONMENT = {
+    "CUBLAS_WORKSPACE_CONFIG": ":4096:2:16:8",
+    "CUBLASLT_WORKSPACE_SIZE": "1024",
+    "TORCH_CUBLASLT_UNIFIED_WORKSPACE": "1",
+    "NULLCUDA_LARGEST_UPLOAD": str(1 << 62),
+    "TORCHDYNAMO_DISABLE": "1",
+    # Runs go side by side, and a process that has threads cannot be forked safely.
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+def main(kit: str, arguments: list[str]) -> NoReturn:
+    """With no arguments it serves. Otherwise they are the program, a flag and the settings."""
+    os.environ.update(ENVIRONMENT)
+    # Before PyTorch, whose calls then find these functions first.
+    ctypes.CDLL(os.path.join(kit, "nullcuda", "libcuda.so.1"), ctypes.RTLD_GLOBAL)
+    from . import launch, server
+
+    interpreter = launch.Interpreter()
+    sys.stdout.flush()
+    interpreter.run(arguments or server.serve())

@@ -1,0 +1,44 @@
+//! Fine-tunes every weight of a language model, on a device that is only just large enough.
+
+mod corpus;
+mod model;
+mod recipe;
+
+use corpus::Corpus;
+use kindling::nn::Module;
+use kindling::{INFER, Result, Tensor};
+use lab::Lab;
+use model::{CONTEXT, Transformer, VOCABULARY};
+use recipe::Recipe;
+use std::process::ExitCode;
+
+const ROWS: usize = 2;
+const STEPS: usize = 5;
+
+fn main() -> ExitCode {
+    lab::run(train)
+}
+
+/// The mean cross entropy of each next word.
+fn next_word_loss(logits: &Tensor, targets: &Tensor) -> Result<Tensor> {
+    logits.reshape(&[INFER, VOCABULARY])?.cross_entropy(&targets.reshape(&[INFER])?)
+}
+
+fn train(lab: &Lab) -> Result<()> {
+    let model = Transformer::new(&lab.rng("model"))?;
+    let recipe = Recipe::new(model.parameters())?;
+    let corpus = Corpus::new(lab.rng("text"));
+
+    let mut losses = Vec::new();
+    for _ in lab.steps(0..STEPS) {
+        let batch = corpus.batch(ROWS, CONTEXT)?;
+        let loss = next_word_loss(&model.forward(&batch.inputs)?, &batch.targets)?;
+        loss.backward()?;
+        recipe.update()?;
+        losses.push(loss.item()?);
+    }
+
+    println!("loss {:.4} at first, {:.4} at last", losses[0], losses[losses.len() - 1]);
+    lab.report("progress", losses[0] - losses[losses.len() - 1]);
+    Ok(())
+}
