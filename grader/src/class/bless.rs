@@ -45,7 +45,7 @@ pub fn record(runner: &Runner, exercise: &Exercise) -> Result<Recording> {
 }
 
 /// The inner error is the exercise's, and the outer one the grader's.
-fn sound_reference(
+pub(super) fn sound_reference(
     exercise: &Exercise,
     starter: &mut Program<'_>,
     solution: &mut Program<'_>,

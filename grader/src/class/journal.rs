@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::fs::File;
-use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -42,7 +41,7 @@ impl Journal {
         // A line that a kill cut short is skipped, and its source is marked again.
         let lines = text.lines().skip(1).filter(|_| resumed.is_some());
         let earlier = lines.filter_map(|line| serde_json::from_str(line).ok()).collect();
-        let fresh = || 1 + RandomState::new().hash_one(0) % 999_999_999;
+        let fresh = || 1 + files::random() % 999_999_999;
         let seed = resumed.as_ref().map(|header| header.seed).or(seed).unwrap_or_else(fresh);
         if resumed.is_none() {
             files::write(&path, serde_json::to_string(&Header { format: FORMAT, seed })?)?;
@@ -56,9 +55,15 @@ impl Journal {
         written.with_context(|| format!("{} cannot be written", shown(&self.path)))
     }
 
+    /// Where the part of a feedback page about this source waits. It is too large for a line here.
+    pub fn feedback_file(&self, key: &str) -> PathBuf {
+        self.path.with_extension("").join(files::digest([key.as_bytes()]))
+    }
+
     /// The next marking starts afresh, with a seed of its own.
     pub fn close(self) {
         drop(self.file);
+        let _ = std::fs::remove_dir_all(self.path.with_extension(""));
         let _ = std::fs::remove_file(self.path);
     }
 }

@@ -1,5 +1,6 @@
 //! A class's marks, and the four forms in which they are written.
 
+use super::people::Person;
 use crate::course::Verdict;
 use crate::files::FORMAT;
 use crate::render::markup::escape;
@@ -12,13 +13,21 @@ use std::collections::HashSet;
 pub struct Marks {
     pub seed: u64,
     pub device: &'static str,
+    /// Whether the students come from a download or a roster, and not just from folders' names.
+    pub has_ids: bool,
     pub students: Vec<Student>,
+    /// An exercise, with the indices of students who sent the very same program for it.
+    pub identical: Vec<(String, Vec<usize>)>,
 }
 
 pub struct Student {
-    pub name: String,
+    pub person: Person,
+    pub late: Option<bool>,
+    /// On an exam's roster, with no hand-in.
+    pub is_absent: bool,
     /// What is wrong with the hand-in as a whole.
     pub problem: Option<String>,
+    pub remarks: Vec<String>,
     pub exercises: Vec<Mark>,
 }
 
@@ -29,11 +38,14 @@ pub struct Mark {
     /// Of the program that was marked.
     pub track: Option<&'static str>,
     pub verdict: Option<Verdict>,
-    /// `None` if the grader failed. That is no zero.
+    /// `None` if the grader failed, or could not tell what to mark. That is no zero.
     pub points: Option<f64>,
     pub possible: f64,
     /// Why points were lost; empty if none were.
     pub reason: String,
+    /// Of the judgement, in the journal.
+    #[serde(skip)]
+    pub key: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -47,16 +59,21 @@ pub enum Status {
 }
 
 /// Sums of fractions come out as 0.30000000000000004 otherwise.
-fn tidy(points: f64) -> f64 {
+pub fn tidy(points: f64) -> f64 {
     (points * 1e6).round() / 1e6 + 0.0
 }
 
 impl Student {
-    fn total(&self) -> Option<f64> {
+    fn name(&self) -> &str {
+        let Person { name, ids, .. } = &self.person;
+        ids.first().filter(|_| name.is_empty()).unwrap_or(name)
+    }
+
+    pub fn total(&self) -> Option<f64> {
         self.exercises.iter().map(|mark| mark.points).sum::<Option<f64>>().map(tidy)
     }
 
-    fn possible(&self) -> f64 {
+    pub fn possible(&self) -> f64 {
         tidy(self.exercises.iter().map(|mark| mark.possible).sum())
     }
 
@@ -74,6 +91,7 @@ impl Student {
         if !missing.is_empty() && missing.len() < self.exercises.len() {
             notes.push(format!("not handed in: {}", missing.join(", ")));
         }
+        notes.extend(self.remarks.clone());
         notes.join(" | ")
     }
 }
@@ -89,18 +107,47 @@ impl Marks {
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         let mut names = HashSet::new();
-        for Student { name, problem, exercises } in &self.students {
-            if !names.insert(name) {
+        for student in &self.students {
+            let name = student.person.label();
+            if !names.insert(name.clone()) {
                 warnings.push(format!(
                     "two hand-ins are named {name}; their rows are in the order given"
                 ));
             }
-            let refused = exercises.iter().filter(|mark| mark.status == Status::Refused);
-            for problem in problem.iter().chain(refused.map(|mark| &mark.reason)) {
+            let refused = student.exercises.iter().filter(|mark| mark.status == Status::Refused);
+            let mut problems = Vec::from_iter(refused.map(|mark| &mark.reason));
+            problems.dedup();
+            let is_new = |own: &&String| !problems.iter().any(|reason| reason.contains(*own));
+            for problem in student.problem.iter().filter(is_new).chain(problems.clone()) {
                 warnings.push(format!("{name}: {problem}"));
             }
         }
+        for (exercise, students) in &self.identical {
+            warnings.push(format!(
+                "identical programs for {exercise}: {}",
+                self.labels(students).join("; ")
+            ));
+        }
         warnings
+    }
+
+    fn labels(&self, students: &[usize]) -> Vec<String> {
+        students.iter().map(|&index| self.students[index].person.label()).collect()
+    }
+
+    /// For each exercise that somebody else has sent the same program for, the first who has.
+    fn same_as(&self, student: usize) -> String {
+        let groups = self.identical.iter().filter(|(_, students)| students.contains(&student));
+        let note = |(exercise, students): &(String, Vec<usize>)| {
+            let other = &self.students[students[usize::from(students[0] == student)]];
+            let more = if students.len() > 2 {
+                format!(" and {} more", students.len() - 2)
+            } else {
+                String::new()
+            };
+            format!("{exercise}: {}{more}", other.person.label())
+        };
+        Vec::from_iter(groups.map(note)).join(" | ")
     }
 
     pub fn csv(&self) -> Result<String> {
@@ -108,16 +155,26 @@ impl Marks {
         let mut header = vec!["student".to_owned()];
         header.extend(self.students[0].exercises.iter().map(|mark| as_text(&mark.name)));
         header.extend(["total", "possible", "notes"].map(String::from));
+        if self.has_ids {
+            header.extend(["id", "late", "same_as"].map(String::from));
+        }
         table.write_record(header)?;
 
         let cell =
             |points: Option<f64>| points.map(|points| points.to_string()).unwrap_or_default();
-        for student in &self.students {
-            let mut row = vec![as_text(&student.name)];
+        for (index, student) in self.students.iter().enumerate() {
+            let mut row = vec![as_text(student.name())];
             row.extend(student.exercises.iter().map(|mark| cell(mark.points)));
             row.push(cell(student.total()));
             row.push(student.possible().to_string());
             row.push(as_text(&student.notes()));
+            if self.has_ids {
+                row.push(as_text(student.person.id().map_or("", String::as_str)));
+                row.push(
+                    student.late.map_or("", |late| if late { "yes" } else { "no" }).to_owned(),
+                );
+                row.push(as_text(&self.same_as(index)));
+            }
             table.write_record(row)?;
         }
         Ok(String::from_utf8(table.into_inner()?)?)
@@ -126,7 +183,10 @@ impl Marks {
     pub fn json(&self) -> String {
         let student = |student: &Student| {
             json!({
-                "student": student.name,
+                "student": student.name(),
+                "id": student.person.id().filter(|_| self.has_ids),
+                "late": student.late,
+                "remarks": student.remarks,
                 "problem": student.problem,
                 "total": student.total(),
                 "possible": student.possible(),
@@ -134,10 +194,13 @@ impl Marks {
             })
         };
         let students: Vec<_> = self.students.iter().map(student).collect();
-        format!(
-            "{}\n",
-            json!({ "format": FORMAT, "seed": self.seed, "device": self.device, "students": students })
-        )
+        let group = |(exercise, students): &(String, Vec<usize>)| json!({ "exercise": exercise, "students": self.labels(students) });
+        let identical: Vec<_> = self.identical.iter().map(group).collect();
+        let marks = json!({
+            "format": FORMAT, "seed": self.seed, "device": self.device,
+            "students": students, "identical": identical,
+        });
+        format!("{marks}\n")
     }
 
     /// A suite for each student, and a case for each exercise.
@@ -145,14 +208,14 @@ impl Marks {
         let mut xml =
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"leaklings\">\n"
                 .to_owned();
-        for Student { name, exercises, .. } in &self.students {
-            let element = |mark: &Mark| match mark.status {
-                Status::GraderFailed => "error",
+        for student @ Student { exercises, .. } in &self.students {
+            let element = |mark: &Mark| match mark.points {
+                None => "error",
                 _ if mark.verdict == Some(Verdict::Fixed) => "",
                 _ => "failure",
             };
             let count = |kind: &str| exercises.iter().filter(|mark| element(mark) == kind).count();
-            let name = escape(name);
+            let name = escape(student.name());
             let tests = exercises.len();
             let failures = count("failure");
             let errors = count("error");

@@ -1,6 +1,9 @@
 //! An instructor's work: writing exercises, proving them sound, handing them out and marking them.
 
 pub mod bless;
+pub mod draw;
+pub mod exam;
+pub mod feedback;
 pub mod gradescope;
 mod hand_in;
 pub mod handout;
@@ -8,5 +11,6 @@ mod journal;
 pub mod marking;
 pub mod marks;
 pub mod new_exercise;
+pub mod people;
 mod soundness;
 pub mod verify;

@@ -1,6 +1,6 @@
 //! Adds a small working exercise for the instructor to edit, or its version on another track.
 
-use crate::course::{Exercise, PACKAGE_FILE, PYTORCH, Workbook};
+use crate::course::{Exercise, Manifest, PACKAGE_FILE, PYTORCH, Workbook};
 use crate::files::{self, shown};
 use crate::render::book;
 use crate::run::{packages, track};
@@ -10,6 +10,7 @@ use toml_edit::{DocumentMut, Item, Table};
 
 const MAX_SLUG: usize = 40;
 const MANIFEST: &str = "exercise.toml";
+const PAGE: &str = include_str!("../../templates/page.md");
 
 /// Writes its files, and returns its number and the files that are the instructor's to edit.
 pub fn add(workbook: &Workbook, slug: &str) -> Result<(u32, Vec<PathBuf>)> {
@@ -17,13 +18,12 @@ pub fn add(workbook: &Workbook, slug: &str) -> Result<(u32, Vec<PathBuf>)> {
     if existing.is_none() {
         check_slug(workbook, slug)?;
     }
-    if !workbook.root.join("solutions").is_dir() {
+    if workbook.is_a_handout() {
         bail!(
             "this workbook is a students' copy, with no solutions/. Add exercises to the instructor's."
         );
     }
-    let last = workbook.folders.iter().map(|folder| folder.number).max();
-    let number = existing.as_ref().map_or(last.unwrap_or(0).saturating_add(1), |it| it.number);
+    let number = existing.as_ref().map_or(workbook.next_number(), |it| it.number);
     let folders = match &existing {
         Some(exercise) => [exercise.path.clone(), exercise.solution_folder()?.to_owned()],
         None => ["exercises", "solutions"]
@@ -38,7 +38,7 @@ pub fn add(workbook: &Workbook, slug: &str) -> Result<(u32, Vec<PathBuf>)> {
     }
     if existing.is_none() {
         new_files.push((manifest.clone(), template.manifest.to_owned()));
-        let page = include_str!("../../templates/page.md").replace("SLUG", slug);
+        let page = PAGE.replace("SLUG", slug);
         new_files.push((workbook.root.join(book::page_path(slug)), page));
     }
     let packages = folders.iter().map(|folder| folder.join(PACKAGE_FILE));
@@ -64,6 +64,45 @@ pub fn add(workbook: &Workbook, slug: &str) -> Result<(u32, Vec<PathBuf>)> {
     }
     let paths = new_files.into_iter().map(|(path, _)| path);
     Ok((number, paths.filter(|path| !path.ends_with(PACKAGE_FILE)).collect()))
+}
+
+/// Whether the starter is as `new` wrote it.
+pub fn has_the_templates_program(exercise: &Exercise) -> bool {
+    let language = exercise.language;
+    let template = track(language).template(&exercise.slug);
+    let starter = exercise.starter().map(|source| source.text(language.entry_file));
+    let is_it = |(_, text): &(String, String)| starter.as_ref().is_ok_and(|own| is_same(own, text));
+    template.exercise.iter().any(is_it)
+}
+
+/// The parts of an exercise's prose that are as `new` wrote them.
+pub fn prose_of_the_template(workbook: &Workbook, exercise: &Exercise) -> Vec<String> {
+    let template = track(exercise.language).template(&exercise.slug);
+    let manifest = Manifest::parse(template.manifest).expect("the template is well formed");
+    let original = Exercise { manifest, ..exercise.clone() };
+    let read = |path: PathBuf| files::read_text(&path).unwrap_or_default();
+    let explanation = exercise.explanation_file().map(read).unwrap_or_default();
+    let page = read(workbook.root.join(book::page_path(&exercise.slug)));
+
+    let last_hint = |exercise: &Exercise| exercise.hints().last().map(|hint| hint.to_string());
+    let story = PAGE.lines().find(|line| line.ends_with('.')).expect("the page has a story");
+    let parts = [
+        ("the title", exercise.manifest.title.0 == original.manifest.title.0),
+        ("the symptom", exercise.symptom() == original.symptom()),
+        ("the last hint", last_hint(exercise) == last_hint(&original)),
+        ("the explanation", template.solution.iter().any(|(_, text)| is_same(&explanation, text))),
+        ("the page's story", page.contains(story)),
+    ];
+    parts
+        .iter()
+        .filter(|(_, is_unchanged)| *is_unchanged)
+        .map(|(name, _)| name.to_string())
+        .collect()
+}
+
+/// But for line ends and layout.
+fn is_same(a: &str, b: &str) -> bool {
+    a.split_whitespace().eq(b.split_whitespace())
 }
 
 /// The exercise of this slug on another track.
@@ -101,7 +140,8 @@ fn check_slug(workbook: &Workbook, slug: &str) -> Result<()> {
         );
     }
     // `grade` names its other columns by slug.
-    let is_a_column = ["student", "total", "possible", "notes"].contains(&slug);
+    let is_a_column =
+        ["student", "total", "possible", "notes", "id", "late", "same_as"].contains(&slug);
     if is_a_column || packages::is_name_taken(workbook, slug) {
         bail!(
             "the name {slug:?} is taken by Rust, by cargo or by the workbook itself. Choose another slug."

@@ -1,6 +1,6 @@
 //! Proves that exercises are sound, as they are stored.
 
-use super::soundness;
+use super::{new_exercise, soundness};
 use crate::course::attempts::{self, Attempt};
 use crate::course::words::command;
 use crate::course::{Exercise, Expected, PYTORCH, Reference, Tolerance, Verdict, Workbook, table};
@@ -29,6 +29,10 @@ impl Subject {
     /// References of release 0.1 have none. They are sound, and catch fewer shortcuts.
     pub fn has_evidence(&self) -> bool {
         self.reference.second.is_some()
+    }
+
+    pub fn is_the_template(&self) -> bool {
+        new_exercise::has_the_templates_program(&self.exercise)
     }
 
     /// One for its starter and solution, and one for each attempt.
@@ -154,6 +158,13 @@ fn missing_parts(workbook: &Workbook, exercise: &Exercise) -> Vec<String> {
         missing.map(|path| format!("{} is missing.", shown(&path))).collect();
     if exercise.hints().len() < 3 {
         problems.push("exercise.toml needs three hints, from gentle to explicit.".to_owned());
+    }
+    let unwritten = new_exercise::prose_of_the_template(workbook, exercise);
+    if !unwritten.is_empty() && !new_exercise::has_the_templates_program(exercise) {
+        problems.push(format!(
+            "The program is your own, but these still describe the one that `new` wrote: {}. Rewrite them.",
+            unwritten.join(", ")
+        ));
     }
     let shares_its_hints = exercise.versions().len() > 1 && exercise.manifest.pytorch.is_none();
     if *exercise.language == PYTORCH && shares_its_hints {

@@ -1,7 +1,7 @@
 //! The command line. A comment on a command or an argument is its help.
 
 use super::job::ScriptOptions;
-use super::{check, grade, handout, setup, why};
+use super::{check, draw, exam, grade, handout, setup, why};
 use crate::course::{LANGUAGES, Language};
 use crate::run::DeviceChoice;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -84,6 +84,13 @@ pub enum Command {
         /// The exercise
         name: String,
     },
+    /// Add a blind exercise, whose name and symptom give nothing away
+    Draw(draw::Arguments),
+    /// Bring in a newer handout, and keep your work
+    Update {
+        /// The newer handout: its folder, or a zip of it
+        path: PathBuf,
+    },
     /// Write one HTML page with curves, verdicts and holders
     Report {
         /// The exercises [default: all], or one FILE.py or FILE.pickle
@@ -135,6 +142,9 @@ pub enum Command {
         /// Run only the starters and the solutions
         #[arg(long)]
         no_attempts: bool,
+        /// Prove the cases that `draw` and `exam` use; each NAME is then a case
+        #[arg(long, conflicts_with = "no_attempts")]
+        cases: bool,
     },
     /// Instructor: redraw the book's plots, listings and table of contents
     Book {
@@ -144,7 +154,9 @@ pub enum Command {
     },
     /// Instructor: write or update a students' copy, with no answers in it
     Handout(handout::Arguments),
-    /// Instructor: mark hand-ins
+    /// Instructor: write a different blind exercise for each student
+    Exam(exam::Arguments),
+    /// Instructor: mark hand-ins, or a whole download from Canvas or Moodle
     Grade(grade::Arguments),
     /// Instructor: write an autograder zip for Gradescope
     Gradescope {

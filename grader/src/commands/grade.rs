@@ -1,19 +1,40 @@
 //! `grade`: marks hand-ins.
 
 use super::console;
-use crate::class::marking::{self, Request};
+use crate::class::exam::Exam;
+use crate::class::marking::{self, Request, Set};
 use crate::class::marks::Marks;
+use crate::class::people::gradebook::{Filled, Gradebook};
 use crate::course::Workbook;
+use crate::course::words::count;
 use crate::files::{self, shown};
 use crate::run::Options;
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use std::path::{Path, PathBuf};
+
+const ONE_STUDENT: &str =
+    "Gradescope's results.json is about one student. Name one folder, or use `--format json`.";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// One folder for each student
-    #[arg(value_name = "DIR", required = true)]
-    dirs: Vec<PathBuf>,
+    /// A download from Canvas or Moodle, or a folder, archive or file for each student
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// Mark each student against their own paper of this exam
+    #[arg(long, value_name = "DIR", conflicts_with = "only")]
+    exam: Option<PathBuf>,
+    /// Fill a column of this export from Canvas or Moodle with the totals
+    #[arg(long, value_name = "FILE", requires = "column")]
+    gradebook: Option<PathBuf>,
+    /// The heading of that column
+    #[arg(long, value_name = "NAME", requires = "gradebook")]
+    column: Option<String>,
+    /// Scale the totals in that column to be out of so many points
+    #[arg(long, value_name = "N", requires = "gradebook")]
+    out_of: Option<f64>,
+    /// Write a page for each student into this folder
+    #[arg(long, value_name = "DIR")]
+    feedback: Option<PathBuf>,
     /// The form of the marks [default: csv, or as --out ends]
     #[arg(long)]
     format: Option<Format>,
@@ -40,31 +61,74 @@ enum Format {
 }
 
 pub fn run(workbook: &Workbook, options: &Options, arguments: &Arguments) -> Result<bool> {
-    let Arguments { dirs, format, out, only, seed, wrap } = arguments;
-    if *format == Some(Format::Gradescope) && dirs.len() > 1 {
-        bail!(
-            "Gradescope's results.json is about one student. Name one folder, or use `--format json`."
-        );
-    }
-    if let Some(absent) = dirs.iter().find(|dir| dir.symlink_metadata().is_err()) {
-        bail!(
-            "there is no hand-in {}. Name a folder for each student; `--only` takes commas, as in `--only 1,2`.",
-            shown(absent)
-        );
-    }
+    let Arguments { paths, exam, format, out, only, seed, wrap, feedback, out_of, .. } = arguments;
+    // All that can be wrong with the arguments is found before the long part.
+    check(arguments)?;
+    let open_gradebook = || {
+        let given = arguments.gradebook.as_ref().zip(arguments.column.as_ref());
+        given.map(|(path, column)| Gradebook::open(path, column)).transpose()
+    };
+    open_gradebook()?;
+    feedback.as_deref().map(files::create_folder).transpose()?;
+    let set = match exam {
+        Some(folder) => Set::Exam(Exam::open(folder)?),
+        None => Set::Exercises(workbook.select_on_any_track(only)?),
+    };
+
     let request = Request {
-        dirs,
-        exercises: workbook.select_on_any_track(only)?,
+        paths,
+        set,
         seed: *seed,
         wrap: wrap.as_deref(),
+        with_feedback: feedback.is_some(),
     };
-    let marking = marking::mark(workbook, options, &request)?;
+    let mut marking = marking::mark(workbook, options, &request)?;
+    ensure!(*format != Some(Format::Gradescope) || marking.marks.students.len() == 1, ONE_STUDENT);
+    // Again, since it may have been edited meanwhile.
+    let gradebook = open_gradebook()?;
+    if let Some(gradebook) = &gradebook {
+        gradebook.add_lateness(&mut marking.marks);
+    }
     write(&marking.marks, *format, out.as_deref())?;
-    for warning in marking.marks.warnings() {
-        console::warn(&warning);
+    marking.marks.warnings().iter().for_each(|warning| console::warn(warning));
+    if let Some((gradebook, path)) = gradebook.zip(arguments.gradebook.as_ref()) {
+        let Filled { cells, backup, warnings } =
+            gradebook.fill(workbook, &marking.marks, *out_of)?;
+        warnings.iter().for_each(|warning| console::warn(warning));
+        let kept = backup.map(|path| format!(" The file as it was is {}.", shown(&path)));
+        console::note(&format!(
+            "Filled {} in {}.{}",
+            count(cells, "cell"),
+            shown(path),
+            kept.unwrap_or_default()
+        ));
+    }
+    if let Some(folder) = feedback {
+        let pages = count(marking.write_feedback(folder)?, "page");
+        console::note(&format!("Wrote {pages} of feedback in {}.", shown(folder)));
     }
     marking.finish()?;
     Ok(true)
+}
+
+fn check(Arguments { paths, format, out, gradebook, out_of, .. }: &Arguments) -> Result<()> {
+    ensure!(*format != Some(Format::Gradescope) || paths.len() == 1, ONE_STUDENT);
+    if let Some(absent) = paths.iter().find(|path| path.symlink_metadata().is_err()) {
+        bail!(
+            "there is no hand-in {}. Name a download, or each student's work; `--only` takes commas, as in `--only 1,2`.",
+            shown(absent)
+        );
+    }
+    ensure!(
+        out_of.is_none_or(|it| it > 0.0 && it.is_finite()),
+        "`--out-of` takes a number above zero"
+    );
+    let real = |path: &Option<PathBuf>| path.as_ref()?.canonicalize().ok();
+    ensure!(
+        real(out).is_none() || real(out) != real(gradebook),
+        "`--out` would overwrite the gradebook, which is filled in place. Name another file."
+    );
+    Ok(())
 }
 
 fn write(marks: &Marks, format: Option<Format>, out: Option<&Path>) -> Result<()> {

@@ -22,9 +22,7 @@ pub fn run(folder: &Path) -> Result<bool> {
         Some(root) => shipped::read(root)?,
         None => packed::workbook(|_| true)?,
     };
-    for (name, contents) in &workbook {
-        files::write_new(&folder.join(name), contents)?;
-    }
+    files::write_new_tree(folder, &workbook)?;
     let quoted = shlex::try_quote(&shown(folder)).map(String::from).unwrap_or_default();
     console::print(&[
         Tone::Good.line(format!("The workbook is in {}. To begin:", shown(folder))),

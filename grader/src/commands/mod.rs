@@ -8,6 +8,8 @@ mod check;
 mod cli;
 mod console;
 mod doctor;
+mod draw;
+mod exam;
 mod export;
 mod grade;
 mod gradescope;
@@ -22,6 +24,7 @@ mod report;
 mod reset;
 mod setup;
 mod solution;
+mod update;
 mod verify;
 mod watch;
 mod why;
@@ -74,6 +77,8 @@ fn run(mut cli: Cli) -> Result<bool> {
         Command::Hint { name } => hint::run(&workbook()?, &name),
         Command::Solution { name } => solution::run(&workbook()?, &name),
         Command::Reset { name } => reset::run(&workbook()?, &name),
+        Command::Draw(arguments) => draw::run(&workbook()?, options, &arguments),
+        Command::Update { path } => update::run(&workbook()?, &path),
         Command::Report { names, out, script } => match Job::named(&names, &script, common)? {
             Some(job) => job.report(&out),
             None => report::run(&workbook()?, options, &names, &out),
@@ -90,11 +95,13 @@ fn run(mut cli: Cli) -> Result<bool> {
         Command::Init { dir } => init::run(&dir),
         Command::New { slug } => new::run(&workbook()?, options, &slug),
         Command::Bless { names } => bless::run(&workbook()?, options, &names),
-        Command::Verify { names, no_attempts } => {
+        Command::Verify { names, cases: true, .. } => verify::cases(&workbook()?, options, &names),
+        Command::Verify { names, no_attempts, .. } => {
             verify::run(&workbook()?, options, &names, !no_attempts)
         }
         Command::Book { check } => book::run(&workbook()?, check),
         Command::Handout(arguments) => handout::run(&workbook()?, &arguments),
+        Command::Exam(arguments) => exam::run(&workbook()?, options, &arguments),
         Command::Grade(arguments) => grade::run(&workbook()?, options, &arguments),
         Command::Gradescope { names, out } => gradescope::run(&workbook()?, &names, &out),
     }

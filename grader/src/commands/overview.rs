@@ -1,7 +1,8 @@
 //! The bare command outside a terminal: every verdict, and the next thing to do.
 
 use super::console;
-use crate::course::Workbook;
+use crate::course::words::command;
+use crate::course::{Workbook, case};
 use crate::render::{Tone, blank, course, verdict};
 use crate::run::{Options, Reuse, Runner, Task};
 use anyhow::Result;
@@ -14,7 +15,12 @@ pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
     lines.push(blank());
     match results.iter().find(|graded| !graded.is_fixed()) {
         Some(next) => lines.extend(verdict::full(next, &next.exercise.source_folder())),
-        None => lines.push(Tone::Good.line(course::ALL_DONE)),
+        None => {
+            lines.push(Tone::Good.line(course::ALL_DONE));
+            if !case::names(workbook).is_empty() {
+                lines.push(Tone::Code.line(format!("For a blind case: {}", command("draw"))));
+            }
+        }
     }
     console::print(&lines)?;
     Ok(true)

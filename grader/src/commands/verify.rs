@@ -1,9 +1,10 @@
 //! `verify`: proves that the workbook is sound.
 
 use super::console;
+use crate::class::draw::{self, Runners};
 use crate::class::verify::{self, Subject};
-use crate::course::Workbook;
 use crate::course::words::{command, count};
+use crate::course::{Workbook, case};
 use crate::render::{Line, Tone, WIDTH, verdict};
 use crate::run::{Options, Runner};
 use anyhow::Result;
@@ -50,8 +51,40 @@ fn summary(subject: &Subject, problems: &[String]) -> Vec<Line> {
             );
             lines.extend(Tone::Plain.wrapped("  - ", &advice, WIDTH));
         }
+        if subject.is_the_template() {
+            let note = "It is still the exercise that `new` wrote. Once its program changes, its prose must too.";
+            lines.extend(Tone::Plain.wrapped("  - ", note, WIDTH));
+        }
         return lines;
     }
+    failure(&label, problems)
+}
+
+/// `verify --cases`.
+pub fn cases(workbook: &Workbook, options: &Options, names: &[String]) -> Result<bool> {
+    let cases = case::select(workbook, names, &Runners::languages_of(workbook))?;
+    let runners = Runners::new(workbook, options, cases.len())?;
+    let problems =
+        runners.first().each("Verifying", &cases, |case| draw::problems_of(&runners, case))?;
+
+    let mut lines = Vec::new();
+    for (case, problems) in cases.iter().zip(&problems) {
+        if problems.is_empty() {
+            let (name, faults) = (&case.name, count(case.faults.len(), "fault"));
+            lines.push(
+                Tone::Good.line(format!("✓ {name}: healthy as it is, and {faults} that each fail")),
+            );
+        } else {
+            lines.extend(failure(&case.name, problems));
+        }
+    }
+    let sound = problems.iter().filter(|problems| problems.is_empty()).count();
+    lines.push(Tone::Heading.line(format!("{sound} of {} sound", cases.len())));
+    console::print(&lines)?;
+    Ok(sound == cases.len())
+}
+
+fn failure(label: &str, problems: &[String]) -> Vec<Line> {
     let mut lines = vec![Tone::Bad.line(format!("✗ {label}"))];
     for problem in problems {
         let (reason, details) = problem.split_once('\n').unwrap_or((problem, ""));

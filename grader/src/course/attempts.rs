@@ -1,10 +1,10 @@
 //! `attempts.toml`: other right fixes and tempting wrong ones, as small edits.
 
+use super::edit::{self, Edit};
 use super::{Exercise, Source, Verdict};
-use crate::files::{self, shown};
-use anyhow::{Result, bail};
-use serde::Deserialize;
-use toml::Spanned;
+use crate::files::{self, FORMAT};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 pub struct Attempt {
     pub name: String,
@@ -12,16 +12,15 @@ pub struct Attempt {
     pub source: Source,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    #[serde(rename = "format")]
-    _format: u32,
+    format: u32,
     #[serde(default)]
     attempt: Vec<Entry>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
     name: String,
@@ -31,20 +30,12 @@ struct Entry {
     edit: Vec<Edit>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Base {
     #[default]
     Starter,
     Solution,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Edit {
-    file: Option<String>,
-    find: Spanned<String>,
-    replace: String,
 }
 
 pub fn load(exercise: &Exercise) -> Result<Vec<Attempt>> {
@@ -53,25 +44,22 @@ pub fn load(exercise: &Exercise) -> Result<Vec<Attempt>> {
     let starter = exercise.starter()?;
     let solution = exercise.solution_source()?;
     let apply = |Entry { name, verdict, from, edit: edits }| {
-        let (mut source, base) = match from {
-            Base::Starter => (starter.clone(), "starter"),
-            Base::Solution => (solution.clone(), "solution"),
+        let (source, base) = match from {
+            Base::Starter => (&starter, "starter"),
+            Base::Solution => (&solution, "solution"),
         };
-        for Edit { file, find, replace } in edits {
-            let file = file.unwrap_or_else(|| source.language.entry_file.to_owned());
-            let text = source.text(&file);
-            let wanted = find.get_ref().as_str();
-            let found = text.matches(wanted).count();
-            if found != 1 || !source.files.contains_key(&file) {
-                let line = files::line_of(&files::read_text(&path)?, find.span().start);
-                bail!(
-                    "{}, line {line}: the attempt {name:?} expects {wanted:?} exactly once in the {base}'s {file}, but it is there {found} times",
-                    shown(&path)
-                );
-            }
-            source.files.insert(file, text.replace(wanted, &replace).into_bytes());
-        }
+        let source = edit::apply(&edits, source)
+            .map_err(|misfit| misfit.error(&path, &format!("the attempt {name:?}"), base))?;
         Ok(Attempt { name, verdict, source })
     };
     entries.into_iter().map(apply).collect()
+}
+
+/// The file's text, for attempts that each edit the solution: a name, a verdict and the edits.
+pub fn to_text(attempts: Vec<(String, Verdict, Vec<Edit>)>) -> Result<String> {
+    let entry = |(name, verdict, edit)| Entry { name, verdict, from: Base::Solution, edit };
+    Ok(toml::to_string(&File {
+        format: FORMAT,
+        attempt: attempts.into_iter().map(entry).collect(),
+    })?)
 }

@@ -1,4 +1,4 @@
-//! Copies of a folder, taken before the grader replaces anything in it.
+//! Copies of a folder or a file, taken before the grader replaces anything in it.
 
 use super::Workbook;
 use crate::files::{self, Links, Step, shown};
@@ -37,6 +37,9 @@ fn try_to_keep(workbook: &Workbook, slug: &str, folder: &Path) -> Result<PathBuf
 }
 
 fn copy(from: &Path, to: &Path) -> Result<()> {
+    if from.is_file() {
+        return files::write(to, fs::read(from)?);
+    }
     files::create_folder(to)?;
     files::walk(from, Links::Keep, |entry| {
         let destination = to.join(entry.path.strip_prefix(from)?);

@@ -14,6 +14,8 @@ pub struct Language {
     pub source_folder: &'static str,
     /// The file in that folder where the program starts.
     pub entry_file: &'static str,
+    /// What that file has, whatever it has been renamed to, and no other does.
+    pub entry_mark: &'static str,
     /// How the names of source files end, with the dot.
     pub extension: &'static str,
     /// The tag of a Markdown code block.
@@ -31,6 +33,7 @@ pub static RUST: Language = Language {
     infix: "",
     source_folder: "src",
     entry_file: "main.rs",
+    entry_mark: "fn main(",
     extension: ".rs",
     fence: "rust,ignore",
     error_pointer: "--> ",
@@ -44,6 +47,7 @@ pub static PYTORCH: Language = Language {
     infix: ".pytorch",
     source_folder: "pytorch",
     entry_file: "main.py",
+    entry_mark: "lab.run(",
     extension: ".py",
     fence: "python",
     error_pointer: "--> ",

@@ -69,6 +69,11 @@ impl Manifest {
         files::read_toml(path)
     }
 
+    /// For a text that the grader itself has written.
+    pub fn parse(text: &str) -> Result<Self> {
+        Ok(toml::from_str(text)?)
+    }
+
     pub fn device_count(&self) -> usize {
         self.devices.0.len()
     }
@@ -114,11 +119,11 @@ checked!(
     |sizes| (1..=8).contains(&sizes.len()),
     "expected one to eight capacities, as in [\"1 GiB\"]"
 );
-// The course has three for each exercise. A handout may leave the explicit one out.
+// The course has three for each exercise. A handout may leave the explicit one out, and an exam has none.
 checked!(
     Hints(Vec<Text>),
-    |hints| (1..=3).contains(&hints.len()),
-    "expected one to three hints, from gentle to explicit"
+    |hints| hints.len() <= 3,
+    "expected up to three hints, from gentle to explicit"
 );
 
 impl Default for Devices {

@@ -2,6 +2,8 @@
 
 pub mod attempts;
 pub mod backup;
+pub mod case;
+pub mod edit;
 mod exercise;
 mod language;
 mod last_watched;
@@ -24,6 +26,6 @@ pub use manifest::{Judged, Manifest, Tolerance};
 pub use notice::{Listener, Notice};
 pub use progress::{Progress, Status};
 pub use reference::{Expected, Reference};
-pub use source::Source;
+pub use source::{MAX_BYTES as MAX_SOURCE_BYTES, Source};
 pub use verdict::Verdict;
 pub use workbook::{Workbook, parse_name};

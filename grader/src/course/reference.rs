@@ -62,6 +62,8 @@ struct Curves {
 }
 
 impl Reference {
+    pub const FILES: [&str; 4] = ["buggy.snap", "fixed.snap", "results.toml", "evidence.toml"];
+
     pub fn load(exercise: &Exercise) -> Result<Self> {
         Self::read(exercise)
             .map_err(|error| anyhow!("{error:#}\n{}", exercise.how_to_restore_references()))

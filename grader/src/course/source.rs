@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-const MAX_BYTES: u64 = 1 << 20;
+pub const MAX_BYTES: u64 = 1 << 20;
 const MAX_FILES: usize = 200;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,6 +64,13 @@ impl Source {
         Ok(source)
     }
 
+    /// This program, with the file at `path` under this name.
+    pub fn with_file(&self, name: &str, path: &Path) -> Result<Self> {
+        let mut source = self.clone();
+        source.insert(name.to_owned(), files::read_limited(path, MAX_BYTES)?);
+        Ok(source)
+    }
+
     fn insert(&mut self, mut name: String, mut bytes: Vec<u8>) {
         let is_code = name.to_lowercase().ends_with(self.language.extension);
         if is_code && let Ok(text) = record::text::decode(&bytes) {
@@ -82,6 +89,11 @@ impl Source {
 
     pub fn has_entry_file(&self) -> bool {
         self.files.contains_key(self.language.entry_file)
+    }
+
+    /// Its files, as they would be named in this folder.
+    pub fn below(&self, folder: &str) -> Tree {
+        self.files.iter().map(|(name, bytes)| (format!("{folder}/{name}"), bytes.clone())).collect()
     }
 
     pub fn digest(&self) -> String {

@@ -39,12 +39,10 @@ impl Workbook {
         language: &'static Language,
         listener: Listener,
     ) -> Result<Self> {
-        let is_root =
-            |path: &Path| path.join("exercises").is_dir() && path.join("crates/lab").is_dir();
         let start = std::path::absolute(given.unwrap_or(Path::new(".")))
             .context("the current folder is gone")?;
         let mut candidates = start.ancestors().take(if given.is_some() { 1 } else { usize::MAX });
-        let Some(root) = candidates.find(|path| is_root(path)) else {
+        let Some(root) = candidates.find(|path| Self::is_root(path)) else {
             bail!(
                 "{} is not in a Leaklings workbook, which has the folders exercises/ and crates/lab/.\n\
                  Go into one, name one with `--workbook DIR`, or make one with `grader init DIR`.",
@@ -57,6 +55,10 @@ impl Workbook {
         Ok(Self { root: root.to_owned(), folders, solutions, language, listener })
     }
 
+    pub fn is_root(path: &Path) -> bool {
+        path.join("exercises").is_dir() && path.join("crates/lab").is_dir()
+    }
+
     /// The same workbook, with the exercises that it has now.
     pub fn reopened(&self) -> Result<Self> {
         Self::find(Some(&self.root), self.language, self.listener)
@@ -65,6 +67,21 @@ impl Workbook {
     /// The same workbook, on another track.
     pub fn in_language(&self, language: &'static Language) -> Self {
         Self { language, ..self.clone() }
+    }
+
+    /// For an exercise that is added at the end.
+    pub fn next_number(&self) -> u32 {
+        self.folders.iter().map(|folder| folder.number).max().unwrap_or(0).saturating_add(1)
+    }
+
+    /// The folder of the exercise, or else of the solution, that has this slug.
+    pub fn folder_with(&self, slug: &str) -> Option<&Path> {
+        let mut all = self.folders.iter().chain(&self.solutions);
+        all.find(|folder| folder.slug == slug).map(|folder| folder.path.as_path())
+    }
+
+    pub fn is_a_handout(&self) -> bool {
+        !self.root.join("solutions").is_dir()
     }
 
     pub fn note(&self, text: &str) {

@@ -4,6 +4,7 @@ pub mod archive;
 mod path;
 mod read;
 mod scratch;
+pub mod unpack;
 mod walk;
 mod write;
 
@@ -12,7 +13,9 @@ pub use path::{name_of, shown};
 pub use read::{FORMAT, NewerFormat, edit_text, line_of, read_limited, read_text, read_toml};
 pub use scratch::{PARTIAL, ScratchFolder, remove_abandoned_partials};
 pub use walk::{Links, Step, entries, is_clutter, is_tools_own, walk};
-pub use write::{create_folder, lock, open_lock, update, write, write_new};
+pub use write::{
+    create_folder, lock, open_lock, update, write, write_new, write_new_folder, write_new_tree,
+};
 
 /// When a file was last written; `None` if it is missing.
 pub fn modified(path: &std::path::Path) -> Option<std::time::SystemTime> {
@@ -27,4 +30,9 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
         hash.update(part);
     }
     hash.digest().to_string()
+}
+
+/// A number that nobody can foresee. The standard library keys each hasher from the system's randomness.
+pub fn random() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0)
 }

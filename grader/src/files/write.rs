@@ -1,6 +1,6 @@
 //! Writing so that nothing is lost, and locks.
 
-use super::shown;
+use super::{Tree, shown};
 use anyhow::{Context, Result};
 use std::fs::{self, File};
 use std::io::Write;
@@ -72,6 +72,20 @@ pub fn write_new(path: &Path, contents: &[u8]) -> Result<()> {
     }
     let written = options.open(path).and_then(|mut file| file.write_all(contents));
     written.with_context(|| format!("{} cannot be written", shown(path)))
+}
+
+pub fn write_new_tree(folder: &Path, tree: &Tree) -> Result<()> {
+    tree.iter().try_for_each(|(name, contents)| write_new(&folder.join(name), contents))
+}
+
+/// Writes a new folder in `scratch`, and then moves it, so that it appears whole or not at all.
+pub fn write_new_folder(folder: &Path, tree: &Tree, scratch: &Path) -> Result<()> {
+    create_folder(scratch)?;
+    let unwritable = || format!("{} cannot be written", shown(folder));
+    let staged = super::ScratchFolder::new(scratch, super::PARTIAL).with_context(unwritable)?;
+    write_new_tree(&staged.path().join("new"), tree)?;
+    create_folder(folder.parent().expect("it is in a folder"))?;
+    fs::rename(staged.path().join("new"), folder).with_context(unwritable)
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {

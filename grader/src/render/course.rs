@@ -83,6 +83,9 @@ pub fn hints(exercise: &Exercise, seen: usize, width: usize) -> Vec<Line> {
         lines.push(blank());
     }
     lines.push(Tone::Code.line(match &exercise.solution {
+        _ if hints.is_empty() => {
+            "This exercise has no hints. `why` says what holds the memory.".to_owned()
+        }
         _ if seen < hints.len() => "Ask again (h in watch mode) for the next hint.".to_owned(),
         Some(_) => format!("For the fix: {}", command(&format!("solution {}", exercise.slug))),
         None => "That was the last hint.".to_owned(),

@@ -48,5 +48,5 @@ pub fn page(report: &Report<'_>) -> String {
     {
         html += &preformatted("What the script printed", output);
     }
-    document(&html)
+    document("Leaklings report", &html)
 }

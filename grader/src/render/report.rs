@@ -6,43 +6,76 @@ use crate::judge::{Counter, Focus, Graded};
 use crate::why::Explanation;
 use record::chart::Panel;
 use record::{Block, Curve, Segment, format_bytes};
+use serde::{Deserialize, Serialize};
 
 const MOST_SEGMENTS: usize = 40;
 
 /// One exercise's part of the page.
+#[derive(Serialize, Deserialize)]
 pub struct Entry {
     is_fixed: bool,
-    index_row: String,
+    /// Its cells in the index.
+    cells: String,
     section: String,
 }
 
 impl Entry {
     pub fn new(graded: &Graded, explanation: Option<&Explanation>) -> Self {
+        let slug = escape(&graded.exercise.slug);
+        let label = escape(&graded.exercise.label());
         Self {
             is_fixed: graded.is_fixed(),
-            index_row: index_row(graded),
+            cells: format!("<td><a href=\"#{slug}\">{label}</a></td><td>{}</td>", badge(graded)),
             section: section(graded, explanation),
         }
+    }
+
+    pub fn without_a_run(name: &str, reason: &str) -> Self {
+        let cells =
+            format!("<td>{}</td><td class=\"reason\">{}</td>", escape(name), escape(reason));
+        Self { is_fixed: false, cells, section: String::new() }
+    }
+
+    pub fn with_points(mut self, points: Option<f64>, possible: f64) -> Self {
+        let points = points.map_or("?".to_owned(), |points| points.to_string());
+        self.cells += &format!("<td>{points}&nbsp;of&nbsp;{possible}</td>");
+        self
     }
 }
 
 pub fn page(entries: &[Entry], device: &str) -> String {
     let fixed = entries.iter().filter(|entry| entry.is_fixed).count();
-    let rows: String = entries.iter().map(|entry| entry.index_row.as_str()).collect();
-    let sections: String = entries.iter().map(|entry| entry.section.as_str()).collect();
-    document(&format!(
-        "<p>{fixed} of {total} fixed, on the {device} device.</p>\n\
-         <table><tr><th>Exercise</th><th>Verdict</th></tr>\n{rows}</table>\n{sections}",
-        total = entries.len(),
-    ))
+    let index = index_and_sections(entries, "");
+    document(
+        "Leaklings report",
+        &format!("<p>{fixed} of {} fixed, on the {device} device.</p>\n{index}", entries.len()),
+    )
 }
 
-pub(super) fn document(body: &str) -> String {
+/// For one student. Each entry has its points.
+pub fn feedback(student: &str, summary: &[String], entries: &[Entry]) -> String {
+    let summary: String = summary.iter().map(|line| format!("<p>{}</p>\n", escape(line))).collect();
+    document(
+        &format!("Feedback for {student}"),
+        &(summary + &index_and_sections(entries, "<th>Points</th>")),
+    )
+}
+
+fn index_and_sections(entries: &[Entry], more_headings: &str) -> String {
+    let rows: String = entries.iter().map(|entry| format!("<tr>{}</tr>\n", entry.cells)).collect();
+    let sections: String = entries.iter().map(|entry| entry.section.as_str()).collect();
+    format!(
+        "<table><tr><th>Exercise</th><th>Verdict</th>{more_headings}</tr>\n{rows}</table>\n{sections}"
+    )
+}
+
+pub(super) fn document(title: &str, body: &str) -> String {
+    let title = escape(title);
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-         <title>Leaklings report</title>\n<style>\n{style}</style>\n<main>\n<h1>Leaklings report</h1>\n\
+         <title>{title}</title>\n<style>\n{style}</style>\n<main>\n<h1>{title}</h1>\n\
          {body}</main>\n</html>\n",
         style = include_str!("../../templates/report.css"),
     )
@@ -51,12 +84,6 @@ pub(super) fn document(body: &str) -> String {
 fn badge(graded: &Graded) -> String {
     let (class, mark) = if graded.is_fixed() { ("good", '✓') } else { ("bad", '✗') };
     format!("<strong class=\"{class}\">{mark}&nbsp;{}</strong>", graded.verdict())
-}
-
-fn index_row(graded: &Graded) -> String {
-    let slug = escape(&graded.exercise.slug);
-    let label = escape(&graded.exercise.label());
-    format!("<tr><td><a href=\"#{slug}\">{label}</a></td><td>{}</td></tr>\n", badge(graded))
 }
 
 pub(super) fn preformatted(heading: &str, text: &str) -> String {

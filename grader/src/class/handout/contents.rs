@@ -2,7 +2,7 @@
 
 use super::book;
 use crate::course::words::command_in;
-use crate::course::{Exercise, LANGUAGES, PACKAGE_FILE, Reference, Workbook, shipped};
+use crate::course::{Exercise, LANGUAGES, PACKAGE_FILE, PYTORCH, Reference, Workbook, shipped};
 use crate::files::{self, Tree};
 use crate::run::packages;
 use anyhow::Result;
@@ -25,7 +25,7 @@ pub fn for_students(
     let readme = include_bytes!("../../../templates/handout-README.md");
     tree.insert("README.md".to_owned(), readme.to_vec());
     for exercise in exercises {
-        if !explicit_hints && exercise.versions().iter().any(|it| it.hints().len() > 1) {
+        if !explicit_hints {
             let name = format!("exercises/{}/exercise.toml", exercise.folder_name());
             files::edit_text(&mut tree, &name, without_last_hint)?;
         }
@@ -51,21 +51,21 @@ fn read(workbook: &Workbook, exercises: &[Exercise]) -> Result<Tree> {
 
 /// The grader, the engine and these exercises.
 fn programs(whole: &Tree, exercises: &[Exercise], with_solutions: bool) -> Tree {
-    let is_program = |part: &str| {
-        part == PACKAGE_FILE || LANGUAGES.iter().any(|language| language.source_folder == part)
-    };
-    let is_wanted = |name: &str| match name.split('/').collect::<Vec<_>>()[..] {
-        ["exercises", folder, part, ..] => exercises.iter().any(|exercise| {
-            let is_needed = is_program(part) || ["exercise.toml", "reference"].contains(&part);
-            exercise.folder_name() == folder && is_needed
-        }),
-        ["solutions", folder, part, ..] if with_solutions => exercises.iter().any(|exercise| {
-            exercise.solution.as_ref().is_some_and(|path| path.ends_with(folder))
-                && is_program(part)
-        }),
-        ["crates", _, "tests" | "examples", ..] | ["grader", "tests", ..] => false,
-        ["crates" | "grader" | ".vscode" | ".devcontainer", ..]
-        | ["pytorch", "probe" | "lab.py", ..] => true,
+    let is_wanted = |name: &str| match name.splitn(3, '/').collect::<Vec<_>>()[..] {
+        ["exercises", folder, inside] => {
+            exercises.iter().any(|exercise| exercise.folder_name() == folder)
+                && (is_of_a_program(inside) || is_a_reference(inside) || inside == "exercise.toml")
+        }
+        ["solutions", folder, inside] if with_solutions => {
+            let mut solutions = exercises.iter().flat_map(|exercise| &exercise.solution);
+            solutions.any(|path| path.ends_with(folder)) && is_of_a_program(inside)
+        }
+        ["crates" | "grader", ..] => packages::is_built_from(name),
+        ["pytorch", "lab.py"] | ["pytorch", "probe", _] => name.ends_with(PYTORCH.extension),
+        [".vscode", "settings.json"] | [".devcontainer", "Dockerfile" | "devcontainer.json"] => {
+            true
+        }
+        // Only a workbook's own files are read from its top folder.
         [file] => !["README.md", "pyproject.toml"].contains(&file),
         _ => false,
     };
@@ -74,14 +74,26 @@ fn programs(whole: &Tree, exercises: &[Exercise], with_solutions: bool) -> Tree 
     tree
 }
 
+fn is_in(folder: &str, path: &str) -> bool {
+    path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
+}
+
+fn is_of_a_program(path: &str) -> bool {
+    path == PACKAGE_FILE || LANGUAGES.iter().any(|language| is_in(language.source_folder, path))
+}
+
+fn is_a_reference(path: &str) -> bool {
+    LANGUAGES.iter().any(|language| {
+        let is_named = |file| path == format!("{}/{file}", language.reference_folder);
+        Reference::FILES.into_iter().any(is_named) || is_in(&language.starter_folder(), path)
+    })
+}
+
 /// The comments go too, since one beside the hint could give the fix away as well.
 fn without_last_hint(manifest: &str) -> Result<String> {
     let mut manifest: toml::Table = manifest.parse()?;
     let shorten = |hints: Option<&mut toml::Value>| {
-        hints
-            .and_then(toml::Value::as_array_mut)
-            .filter(|hints| hints.len() > 1)
-            .and_then(Vec::pop);
+        hints.and_then(toml::Value::as_array_mut).and_then(Vec::pop);
     };
     shorten(manifest.get_mut("hints"));
     shorten(manifest.get_mut("pytorch").and_then(|table| table.get_mut("hints")));

@@ -2,15 +2,15 @@
 //! holds nobody's work, and may be replaced.
 
 use super::Handout;
-use crate::course::{Exercise, LOCK_FILE, Source};
-use crate::files::{self, FORMAT, Tree, shown};
+use crate::course::{Exercise, LOCK_FILE};
+use crate::files::{self, FORMAT, Links, Step, Tree, shown};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-const FILE: &str = ".handout.toml";
+pub const FILE: &str = ".handout.toml";
 
 #[derive(Serialize, Deserialize)]
 pub struct Ledger {
@@ -20,6 +20,9 @@ pub struct Ledger {
     format: u32,
     pub explicit_hints: bool,
     files: BTreeMap<String, String>,
+    /// What is about to be written. After an interruption, a file may have this digest or its old one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pending: BTreeMap<String, String>,
 }
 
 /// Line ends aside, since git may have changed those.
@@ -35,7 +38,10 @@ impl Ledger {
     pub fn open(folder: &Path) -> Result<Self> {
         files::remove_abandoned_partials(folder);
         if folder.join(FILE).exists() {
-            return Ok(Self { folder: folder.to_owned(), ..files::read_toml(&folder.join(FILE))? });
+            let mut ledger =
+                Self { folder: folder.to_owned(), ..files::read_toml(&folder.join(FILE))? };
+            ledger.settle();
+            return Ok(ledger);
         }
         // A fresh clone of an empty repository is a fine place for a handout.
         let is_empty =
@@ -46,12 +52,26 @@ impl Ledger {
                 shown(folder)
             );
         }
-        Ok(Self {
+        Ok(Self::empty(folder))
+    }
+
+    pub(super) fn empty(folder: &Path) -> Self {
+        Self {
             folder: folder.to_owned(),
             format: FORMAT,
             explicit_hints: true,
             files: BTreeMap::new(),
-        })
+            pending: BTreeMap::new(),
+        }
+    }
+
+    /// Enters the pending files that were written.
+    fn settle(&mut self) {
+        for (name, digest) in std::mem::take(&mut self.pending) {
+            if self.on_disk(&name).as_ref() == Some(&digest) {
+                self.files.insert(name, digest);
+            }
+        }
     }
 
     pub(super) fn save(&self) -> Result<()> {
@@ -76,12 +96,21 @@ impl Ledger {
 
     /// Makes the folder hold `tree`, except where it has been edited.
     pub(super) fn write_all(&mut self, tree: &Tree, exercises: &[Exercise]) -> Result<Handout> {
+        self.pending = tree.iter().map(|(name, bytes)| (name.clone(), digest(bytes))).collect();
+        self.save()?;
+        let handout = self.replace_files(tree, exercises)?;
+        self.pending.clear();
+        self.save()?;
+        Ok(handout)
+    }
+
+    fn replace_files(&mut self, tree: &Tree, exercises: &[Exercise]) -> Result<Handout> {
         let edited = self.edited_programs(exercises)?;
         let is_protected = |name: &str| edited.iter().any(|folder| name.starts_with(folder));
 
         let mut handout = Handout { exercises: exercises.len(), written: 0, kept: edited.clone() };
         for (name, contents) in tree.iter().filter(|(name, _)| !is_protected(name)) {
-            let new = digest(contents);
+            let new = self.pending[name].clone();
             match self.on_disk(name) {
                 Some(found) if found == new => {}
                 // Cargo, not the student, rewrites the lock file.
@@ -117,12 +146,25 @@ impl Ledger {
         for exercise in exercises.iter().flat_map(Exercise::versions) {
             let language = exercise.language;
             let folder = format!("exercises/{}", exercise.folder_name());
-            let own = self.folder.join(&folder).join(language.source_folder);
-            let starter = self.folder.join(&folder).join(language.starter_folder());
-            if own.exists()
-                && Source::read(language, &own).ok() != Some(Source::read(language, &starter)?)
-            {
-                edited.push(format!("{folder}/{}/", language.source_folder));
+            let own = format!("{folder}/{}/", language.source_folder);
+            let starter = format!("{folder}/{}/", language.starter_folder());
+            // A file that is missing is no edit: it may be one that was never written.
+            let mut is_edited = false;
+            files::walk(&self.folder.join(&own), Links::Follow, |entry| {
+                if files::is_clutter(&entry.name) {
+                    return Ok(Step::Skip);
+                }
+                let name = format!("{own}{}", entry.relative);
+                let found = self.on_disk(&name);
+                let as_the_starter = self.on_disk(&format!("{starter}{}", entry.relative));
+                let known =
+                    [self.files.get(&name), self.pending.get(&name), as_the_starter.as_ref()];
+                is_edited |=
+                    !entry.is_folder && (found.is_none() || !known.contains(&found.as_ref()));
+                Ok(Step::Enter)
+            })?;
+            if is_edited {
+                edited.push(own);
             }
         }
         Ok(edited)

@@ -3,11 +3,12 @@
 mod book;
 pub mod contents;
 mod ledger;
+pub mod update;
 
 pub use ledger::Ledger;
 
 use crate::course::{Exercise, Workbook, parse_name};
-use crate::files::{self, shown};
+use crate::files::{self, Tree, shown};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -21,7 +22,7 @@ pub struct Handout {
 }
 
 /// Adds the `named` exercises to the copy in the ledger's folder.
-pub fn write(workbook: &Workbook, mut ledger: Ledger, named: &[Exercise]) -> Result<Handout> {
+pub fn write(workbook: &Workbook, ledger: Ledger, named: &[Exercise]) -> Result<Handout> {
     // What was handed out before stays in the copy, and is brought up to date too.
     let earlier = folders_by_slug(&ledger.folder.join("exercises"))?;
     let mut exercises = Vec::new();
@@ -39,17 +40,18 @@ pub fn write(workbook: &Workbook, mut ledger: Ledger, named: &[Exercise]) -> Res
             ));
         }
     }
+    install(ledger, &tree, &exercises)
+}
 
-    ledger.save()?;
-    for exercise in &exercises {
+/// Makes the ledger's folder hold `tree`, which has these exercises.
+fn install(mut ledger: Ledger, tree: &Tree, exercises: &[Exercise]) -> Result<Handout> {
+    let earlier = folders_by_slug(&ledger.folder.join("exercises"))?;
+    for exercise in exercises {
         if let Some(old_name) = earlier.get(&exercise.slug) {
             ledger.follow_renumbering(old_name, &exercise.folder_name())?;
         }
     }
-    // The ledger must have whatever was written, even if not all of it was.
-    let outcome = ledger.write_all(&tree, &exercises);
-    ledger.save()?;
-    outcome
+    ledger.write_all(tree, exercises)
 }
 
 fn folders_by_slug(parent: &Path) -> Result<BTreeMap<String, String>> {

@@ -3,7 +3,8 @@
 mod screen;
 mod terminal;
 
-use crate::course::{Exercise, LastWatched, Progress, Status, Workbook};
+use super::draw;
+use crate::course::{Exercise, LastWatched, Progress, Status, Workbook, case};
 use crate::judge::Graded;
 use crate::render::{Line, course};
 use crate::run::{Options, Reuse, Runner, Task};
@@ -40,11 +41,13 @@ struct State {
     is_running: bool,
     /// Whether the result is a pass that a second seed has yet to confirm.
     is_provisional: bool,
+    has_cases: bool,
 }
 
 enum Next {
     Nothing,
     Run(Reuse),
+    Draw,
     Quit,
 }
 
@@ -92,6 +95,16 @@ impl Drop for Worker<'_> {
 }
 
 pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
+    let mut workbook = workbook.clone();
+    while let Next::Draw = watch(&workbook, options)? {
+        draw::add(&workbook, options, &draw::Arguments::default())?;
+        workbook = workbook.reopened()?;
+    }
+    Ok(true)
+}
+
+/// Until the student quits, or asks for a draw.
+fn watch(workbook: &Workbook, options: &Options) -> Result<Next> {
     let exercises = workbook.select(&[])?;
     let mut state = State {
         exercises,
@@ -102,9 +115,11 @@ pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
         result: None,
         is_running: false,
         is_provisional: false,
+        has_cases: !case::names(workbook).is_empty(),
     };
     state.refresh_statuses(workbook)?;
-    state.current = state.statuses.iter().position(|status| !status.is_fixed()).unwrap_or(0);
+    let unfixed = state.statuses.iter().position(|status| !status.is_fixed());
+    state.current = unfixed.unwrap_or(state.exercises.len() - 1);
     // Before the screen is taken over, so that the first build shows its progress.
     let runner = Runner::new(workbook, options)?;
     runner.warm_up();
@@ -112,8 +127,7 @@ pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
         workbook.warn(&format!("the track was not remembered: {error:#}"));
     }
     let mut terminal = Terminal::take_over()?;
-    std::thread::scope(|scope| event_loop(scope, workbook, &runner, &mut state, &mut terminal))?;
-    Ok(true)
+    std::thread::scope(|scope| event_loop(scope, workbook, &runner, &mut state, &mut terminal))
 }
 
 fn event_loop<'scope>(
@@ -122,7 +136,7 @@ fn event_loop<'scope>(
     runner: &'scope Runner,
     state: &mut State,
     terminal: &mut Terminal,
-) -> Result<()> {
+) -> Result<Next> {
     let read = |state: &State| state.exercise().source().ok();
     let mut next = Next::Run(Reuse::Yes);
     let mut worker = None::<Worker<'_>>;
@@ -130,7 +144,7 @@ fn event_loop<'scope>(
     let mut last_seen = None;
     while !terminal.must_stop() {
         match std::mem::replace(&mut next, Next::Nothing) {
-            Next::Quit => break,
+            last @ (Next::Quit | Next::Draw) => return Ok(last),
             Next::Nothing => {}
             Next::Run(reuse) => {
                 drop(worker.take());
@@ -181,12 +195,20 @@ fn event_loop<'scope>(
         }
         last_seen = now;
     }
-    Ok(())
+    Ok(Next::Quit)
 }
 
 impl State {
     fn exercise(&self) -> &Exercise {
         &self.exercises[self.current]
+    }
+
+    fn is_all_fixed(&self) -> bool {
+        self.statuses.iter().all(|status| status.is_fixed())
+    }
+
+    fn offers_a_draw(&self) -> bool {
+        self.has_cases && self.is_all_fixed()
     }
 
     fn refresh_statuses(&mut self, workbook: &Workbook) -> Result<()> {
@@ -208,11 +230,13 @@ impl State {
 
     fn press(&mut self, key: KeyEvent, workbook: &Workbook, width: usize) -> Result<Next> {
         let total = self.exercises.len();
+        let offers_a_draw = self.offers_a_draw();
         match (key.code, &mut self.view) {
             (KeyCode::Char('c' | 'd'), _) if key.modifiers.contains(KeyModifiers::CONTROL) => {
                 return Ok(Next::Quit);
             }
             (KeyCode::Char('q'), _) => return Ok(Next::Quit),
+            (KeyCode::Char('d'), _) if offers_a_draw => return Ok(Next::Draw),
             (KeyCode::Char('h'), _) => {
                 let seen = Progress::take_hint(workbook, self.exercise())?;
                 self.show(View::Hint(course::hints(self.exercise(), seen, width)));

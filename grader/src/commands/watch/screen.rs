@@ -89,9 +89,10 @@ fn outcome(state: &State, graded: &Graded, width: usize, room: usize) -> Vec<Lin
     words.push(match graded.is_fixed() {
         true if state.is_provisional => blank(),
         false => Tone::Faint.line(format!("Budget: {}.", verdict::budget(graded))),
-        true if state.statuses.iter().all(|status| status.is_fixed()) => {
-            Tone::Good.line(course::ALL_DONE)
+        true if state.offers_a_draw() => {
+            Tone::Good.line("Every exercise is fixed. Press d to draw a blind case.")
         }
+        true if state.is_all_fixed() => Tone::Good.line(course::ALL_DONE),
         true => Tone::Good.line("Press n for the next exercise."),
     });
     let spare = room.saturating_sub(words.len() + PLOT_LABELS + PLOT_ROWS.start() + 2);

@@ -25,6 +25,11 @@ pub fn page_path(slug: &str) -> String {
     format!("book/src/exercises/{slug}.md")
 }
 
+/// All that a handout's book has of an exercise: its page, what that includes, and its plot.
+pub fn files_of_the_question(slug: &str) -> [String; 3] {
+    [page_path(slug), format!("{GENERATED}/{slug}.md"), format!("{GENERATED}/{slug}.svg")]
+}
+
 /// Brings the generated files of these exercises, and the contents, up to date. Returns those that
 /// were stale; with `write` off, they stay so.
 pub fn refresh(workbook: &Workbook, exercises: &[Exercise], write: bool) -> Result<Vec<PathBuf>> {
@@ -171,7 +176,8 @@ pub fn question_files(exercise: &Exercise) -> Result<[(String, String); 2]> {
         }
     }
     let text = anchored("head", &head) + &anchored("symptom", &symptom);
-    Ok([(format!("{GENERATED}/{slug}.md"), text), (format!("{GENERATED}/{slug}.svg"), plot + "\n")])
+    let [_, included, picture] = files_of_the_question(slug);
+    Ok([(included, text), (picture, plot + "\n")])
 }
 
 /// Those that have been blessed, with Rust's first; or else this one, whose error will say so.

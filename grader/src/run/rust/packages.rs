@@ -1,6 +1,6 @@
 //! Each exercise and each solution is a cargo package too, for editors and for `cargo run -p SLUG`.
 
-use crate::course::{Exercise, LOCK_FILE, PACKAGE_FILE, RUST, Workbook};
+use crate::course::{Exercise, LOCK_FILE, PACKAGE_FILE, RUST, Workbook, case};
 use crate::files::{self, Tree};
 use crate::run::bench::Bench;
 use crate::run::track::Template;
@@ -18,7 +18,7 @@ const FIX: [(&str, &str); 2] = [
 const RESERVED: &str = "alloc build core deps examples incremental proc_macro std test abstract as async await become box \
     break const continue crate do dyn else enum extern false final fn for gen if impl in let loop macro match mod move mut \
     override priv pub ref return self static struct super trait true try type typeof unsafe unsized use virtual where \
-    while yield con prn aux nul grader kindling lab record standin";
+    while yield con prn aux nul grader kindling lab record standin cases mystery";
 
 fn solution_package(slug: &str) -> String {
     format!("{slug}_solution")
@@ -57,21 +57,25 @@ pub fn is_cargos(name: &str) -> bool {
 
 pub(super) fn template(slug: &str) -> Template {
     let file = |name: &str, text: &str| (name.to_owned(), text.to_owned());
-    let package = |name: &str| {
-        file(PACKAGE_FILE, &include_str!("../../../templates/Cargo.toml.in").replace("NAME", name))
-    };
+    let [own, solutions] = manifests(slug).map(|text| file(PACKAGE_FILE, &text));
     let entry = RUST.path_of(RUST.entry_file);
     let solution = FIX.iter().fold(STARTER.to_owned(), |text, (bug, fix)| text.replace(bug, fix));
     Template {
         manifest: include_str!("../../../templates/exercise.toml"),
-        exercise: vec![package(slug), file(&entry, STARTER)],
+        exercise: vec![own, file(&entry, STARTER)],
         solution: vec![
-            package(&solution_package(slug)),
+            solutions,
             file(&entry, &solution),
             file("attempts.toml", include_str!("../../../templates/attempts.toml")),
             file("explanation.md", include_str!("../../../templates/explanation.md")),
         ],
     }
+}
+
+/// The package files of an exercise and of its solution.
+pub fn manifests(slug: &str) -> [String; 2] {
+    let text = include_str!("../../../templates/Cargo.toml.in");
+    [slug, &solution_package(slug)].map(|name| text.replace("NAME", name))
 }
 
 /// For an exercise and its solution that have no Rust: the workspace takes each folder for a package.
@@ -95,6 +99,22 @@ pub fn is_name_taken(workbook: &Workbook, slug: &str) -> bool {
         || slug.ends_with("_solution")
 }
 
+/// Whether the grader or the engine is built from the file with this path.
+pub fn is_built_from(path: &str) -> bool {
+    let ending = path.rsplit('.').next().unwrap_or_default();
+    match path.split('/').collect::<Vec<_>>()[..] {
+        ["crates", _, "tests" | "examples", ..] | ["grader", "tests", ..] => false,
+        ["grader", "templates", ..] => {
+            ["rs", "py", "toml", "in", "md", "css", "sh"].contains(&ending) || !path.contains('.')
+        }
+        [.., PACKAGE_FILE | "build.rs"] => true,
+        ref parts => {
+            let is_source = parts.contains(&"src") || parts.contains(&"driver");
+            is_source && ["rs", "cu", "ptx", "cpp", "h"].contains(&ending)
+        }
+    }
+}
+
 /// Makes a copy of the workbook build, though it has only these exercises and solutions.
 pub fn fit_copy(
     copy: &mut Tree,
@@ -102,16 +122,18 @@ pub fn fit_copy(
     exercises: &[Exercise],
     with_solutions: bool,
 ) -> Result<()> {
-    if !with_solutions {
-        edit(copy, PACKAGE_FILE, |manifest| {
-            if let Some(members) = manifest["workspace"]["members"].as_array_mut() {
-                members.retain(|member| member.as_str() != Some("solutions/*"));
-            }
-        })?;
-    }
+    let is_left_out = |member: &str| {
+        let folder = member.trim_start_matches("./").split('/').next();
+        folder == Some(case::FOLDER) || folder == Some("solutions") && !with_solutions
+    };
+    edit(copy, PACKAGE_FILE, |manifest| {
+        if let Some(members) = manifest["workspace"]["members"].as_array_mut() {
+            members.retain(|member| !member.as_str().is_some_and(is_left_out));
+        }
+    })?;
 
     // Cargo would drop the absent packages from the lock file itself, except under `--locked`.
-    let mut absent = Vec::new();
+    let mut absent = vec![case::FOLDER.to_owned()];
     for folder in &workbook.folders {
         let is_kept = exercises.iter().any(|exercise| exercise.slug == folder.slug);
         if !is_kept {
@@ -127,6 +149,21 @@ pub fn fit_copy(
     edit(copy, LOCK_FILE, |lock| {
         if let Some(packages) = lock.get_mut("package").and_then(Item::as_array_of_tables_mut) {
             packages.retain(|package| !is_absent(package));
+        }
+    })
+}
+
+/// Adds an exercise that the workbook itself does not have to the lock file of a copy.
+pub fn lock_in(copy: &mut Tree, slug: &str) -> Result<()> {
+    let manifest = parse(PACKAGE_FILE, &String::from_utf8_lossy(&copy[PACKAGE_FILE]))?;
+    let mut package = Table::new();
+    package["name"] = toml_edit::value(slug);
+    package["version"] =
+        toml_edit::value(manifest["workspace"]["package"]["version"].as_str().unwrap_or_default());
+    package["dependencies"] = toml_edit::value(toml_edit::Array::from_iter(["kindling", "lab"]));
+    edit(copy, LOCK_FILE, |lock| {
+        if let Some(packages) = lock.get_mut("package").and_then(Item::as_array_of_tables_mut) {
+            packages.push(package.clone());
         }
     })
 }

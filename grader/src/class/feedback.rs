@@ -1,0 +1,62 @@
+//! A page for each student, with their curves, and `why` for each lost point.
+
+use super::journal::Journal;
+use super::marks::{Marks, Student};
+use crate::files;
+use crate::judge::Graded;
+use crate::render::report::{self, Entry};
+use crate::run::Runner;
+use anyhow::{Context, Result};
+use std::collections::HashSet;
+use std::path::Path;
+
+/// Stores the part of a page that is about one source.
+pub(super) fn keep(runner: &Runner, graded: &Graded, path: &Path) -> Result<()> {
+    // The run that looks at the memory is slower. If it fails, the mark and the curves still stand.
+    let explanation = (!graded.is_fixed()).then(|| runner.explain(graded, None).ok()).flatten();
+    files::write(path, serde_json::to_vec(&Entry::new(graded, explanation.flatten().as_ref()))?)
+}
+
+/// Returns the number of pages.
+pub(super) fn write(marks: &Marks, journal: &Journal, folder: &Path) -> Result<usize> {
+    let mut taken = HashSet::new();
+    for student in marks.students.iter().filter(|student| !student.is_absent) {
+        let mut entries = Vec::new();
+        for mark in &student.exercises {
+            let entry = match &mark.key {
+                Some(key) => {
+                    let stored = std::fs::read(journal.feedback_file(key));
+                    serde_json::from_slice(&stored.context("a feedback page has lost a part")?)?
+                }
+                None => Entry::without_a_run(&mark.name, &mark.reason),
+            };
+            entries.push(entry.with_points(mark.points, mark.possible));
+        }
+        let page = report::feedback(&student.person.label(), &summary(student), &entries);
+        files::write(&folder.join(file_name(student, &mut taken)), page)?;
+    }
+    Ok(taken.len())
+}
+
+fn summary(student: &Student) -> Vec<String> {
+    let mut lines = vec![match student.total() {
+        Some(total) => format!("{total} of {} points.", student.possible()),
+        None => "There is no total yet, since some of the work is not marked.".to_owned(),
+    }];
+    lines.extend((student.late == Some(true)).then(|| "Handed in late.".to_owned()));
+    lines.extend(student.problem.iter().map(|problem| format!("About this hand-in: {problem}.")));
+    lines.extend(student.remarks.iter().map(|remark| format!("{remark}.")));
+    lines
+}
+
+/// The name and the id, in letters that any file system takes.
+fn file_name(student: &Student, taken: &mut HashSet<String>) -> String {
+    let label = student.person.label();
+    let words = label.split(|c: char| !c.is_alphanumeric() && c != '-').filter(|it| !it.is_empty());
+    let stem: String = Vec::from_iter(words).join("_").chars().take(60).collect();
+    let names = (1..).map(|copy| match copy {
+        1 if !stem.is_empty() => format!("{stem}.html"),
+        _ => format!("{stem}_{copy}.html"),
+    });
+    names.into_iter().find(|name| taken.insert(name.to_lowercase())).expect("it never ends")
+}

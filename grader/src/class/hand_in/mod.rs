@@ -1,0 +1,210 @@
+//! Finds a student's work on each exercise, however it was packed and named.
+
+pub mod download;
+mod likeness;
+mod search;
+mod sorting;
+
+use crate::course::{Exercise, Language, Source};
+use crate::files;
+use anyhow::{Context, Result, bail};
+use download::Part;
+use likeness::Catalogue;
+use search::Search;
+use sorting::{Piece, Sorted};
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+#[derive(Default)]
+pub struct HandIn {
+    /// What is wrong with the hand-in as a whole.
+    pub problem: Option<String>,
+    /// Which copy was taken, where there were several.
+    pub remarks: Vec<String>,
+    /// For each exercise that is marked, the work on each track.
+    pub work: Vec<Vec<Work>>,
+}
+
+pub enum Work {
+    Found(Found),
+    /// It is too large, or is behind a link.
+    Refused(String),
+    /// A person has to say what is to be marked.
+    Unclear(String),
+}
+
+impl Work {
+    pub fn found(&self) -> Option<&Found> {
+        match self {
+            Self::Found(found) => Some(found),
+            _ => None,
+        }
+    }
+}
+
+pub struct Found {
+    pub language: &'static Language,
+    /// A copy in the scratch folder, so that memory stays flat.
+    pub folder: PathBuf,
+    pub digest: String,
+    pub is_the_starter: bool,
+}
+
+/// Reads hand-ins.
+pub struct Reader<'a> {
+    /// All that a file could be from, which may be more than is marked.
+    known: Vec<Exercise>,
+    /// Made only if some file has to be known by its contents.
+    catalogue: OnceCell<Catalogue>,
+    scratch: &'a Path,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(known: Vec<Exercise>, scratch: &'a Path) -> Self {
+        Self { known, catalogue: OnceCell::new(), scratch }
+    }
+
+    /// Whatever is wrong with it becomes part of the student's row. An error is the machine's fault.
+    /// `marked` has the starters of each exercise, with the preferred track's first.
+    pub fn read(&self, parts: &[Part], marked: &[(&Exercise, &[Source])]) -> Result<HandIn> {
+        let unpacked =
+            tempfile::tempdir_in(self.scratch).context("no scratch folder can be made")?;
+        let slugs = Vec::from_iter(self.known.iter().map(|exercise| exercise.slug.clone()));
+        let search = Search::of(parts, &slugs, unpacked.path())?;
+        let catalogue = || self.catalogue.get_or_init(|| Catalogue::of(&self.known));
+        let wanted = Vec::from_iter(marked.iter().map(|(exercise, _)| exercise.slug.clone()));
+        let sorted = sorting::sort(&search, catalogue, &slugs, &wanted);
+
+        let mut hand_in = HandIn::default();
+        for (exercise, starters) in marked {
+            let work = self.work_on(&exercise.slug, starters, &sorted, &mut hand_in.remarks)?;
+            hand_in.work.push(work);
+        }
+        let missing = hand_in.work.iter().filter(|work| work.is_empty()).count();
+        let example = marked[0].0;
+        hand_in.problem = match (search.unread.first(), search.links.first()) {
+            (Some(why), _) => Some(why.clone()),
+            (_, Some(link)) if missing > 0 => Some(is_a_link(link)),
+            _ if missing == marked.len() => Some(format!(
+                "no exercise was found in it; expected files such as {}, or folders such as {:02}_{}",
+                example.language.entry_file, example.number, example.slug
+            )),
+            _ => None,
+        };
+        Ok(hand_in)
+    }
+
+    /// Students hand in both tracks' folders. One that is still the starter is marked only for want of another.
+    fn work_on(
+        &self,
+        slug: &str,
+        starters: &[Source],
+        sorted: &Sorted,
+        remarks: &mut Vec<String>,
+    ) -> Result<Vec<Work>> {
+        let (mut touched, mut untouched) = (Vec::new(), Vec::new());
+        for starter in starters {
+            let is_of_it =
+                |piece: &&Piece| piece.slug == slug && piece.language == starter.language;
+            let pieces = Vec::from_iter(sorted.pieces.iter().filter(is_of_it));
+            if pieces.is_empty() {
+                continue;
+            }
+            match assemble(&pieces, starter, remarks) {
+                Ok(Ok(source)) if source == *starter => untouched.push(self.keep(&source, true)?),
+                Ok(Ok(source)) => touched.push(self.keep(&source, false)?),
+                Ok(Err(why)) => touched.push(Work::Unclear(why)),
+                Err(error) => touched.push(Work::Refused(format!("{error:#}"))),
+            }
+        }
+        // What could be anything is taken for this exercise only if nothing else is.
+        let doubt = sorted.doubts.iter().find(|doubt| {
+            doubt.slugs.iter().any(|it| it == slug) || doubt.slugs.is_empty() && touched.is_empty()
+        });
+        touched.extend(doubt.map(|doubt| Work::Unclear(doubt.why.clone())));
+        untouched.truncate(1);
+        Ok(if touched.is_empty() { untouched } else { touched })
+    }
+
+    fn keep(&self, source: &Source, is_the_starter: bool) -> Result<Work> {
+        let digest = source.digest();
+        let folder = self.scratch.join(&digest);
+        if !folder.exists() {
+            files::create_folder(&folder)?;
+            files::write_new_tree(&folder, &source.files)?;
+        }
+        Ok(Work::Found(Found { language: source.language, folder, digest, is_the_starter }))
+    }
+}
+
+fn is_a_link(name: &str) -> String {
+    format!("{name} is a link, and links are not followed")
+}
+
+/// One program from these pieces, or what keeps them from being one. Loose files take the place of
+/// the starter's, or of those in a folder that was sent before them.
+fn assemble(
+    pieces: &[&Piece],
+    starter: &Source,
+    remarks: &mut Vec<String>,
+) -> Result<Result<Source, String>> {
+    // The versions of each file that differ from the starter's. A folder has a version of every file.
+    let mut folders = Vec::new();
+    let mut loose: BTreeMap<&String, Vec<_>> = BTreeMap::new();
+    for &piece in pieces {
+        let source = match &piece.file {
+            _ if piece.place.path.is_symlink() => bail!(is_a_link(&piece.place.shown)),
+            Some(file) => starter.with_file(file, &piece.place.path)?,
+            None => Source::read_without_links(piece.language, &piece.place.path)?,
+        };
+        if source != *starter {
+            piece
+                .file
+                .as_ref()
+                .map_or(&mut folders, |file| loose.entry(file).or_default())
+                .push((piece, source));
+        }
+    }
+    let folder = match latest(folders, remarks) {
+        Ok(folder) => folder,
+        Err(why) => return Ok(Err(why)),
+    };
+    let mut program = folder.as_ref().map_or(starter, |(_, source)| source).clone();
+    for (file, mut versions) in loose {
+        if let Some((piece, source)) = &folder {
+            let mut alone = starter.clone();
+            alone.files.extend(source.files.get(file).map(|own| (file.clone(), own.clone())));
+            versions.extend((alone != *starter).then_some((*piece, alone)));
+        }
+        match latest(versions, remarks) {
+            Ok(latest) => {
+                program.files.extend(latest.and_then(|(_, mut it)| it.files.remove_entry(file)))
+            }
+            Err(why) => return Ok(Err(why)),
+        }
+    }
+    Ok(Ok(program))
+}
+
+type Version<'a> = (&'a Piece, Source);
+
+/// Versions that are alike are no riddle, and a later upload replaces an earlier one. Between any
+/// others, the grader does not guess.
+fn latest<'a>(
+    mut versions: Vec<Version<'a>>,
+    remarks: &mut Vec<String>,
+) -> Result<Option<Version<'a>>, String> {
+    versions.sort_by_key(|(piece, _)| piece.place.arrival);
+    let Some((last, source)) = versions.pop() else { return Ok(None) };
+    if let Some((other, _)) = versions.iter().rfind(|(_, other)| *other != source) {
+        let (earlier, later) = (&other.place.shown, &last.place.shown);
+        if other.place.arrival == last.place.arrival {
+            return Err(format!(
+                "there are two different copies, {earlier} and {later}; remove one, or mark each student's folder"
+            ));
+        }
+        remarks.push(format!("{}: {later} was sent after {earlier}, and was marked", last.slug));
+    }
+    Ok(Some((last, source)))
+}

@@ -1,0 +1,99 @@
+//! Judges one source as a marking does.
+
+use super::Version;
+use crate::class::journal::Judgement;
+use crate::course::words::command_in;
+use crate::course::{Exercise, Expected, Reference, Source};
+use crate::judge::{self, Graded, Standard, training};
+use crate::run::{Job, Program, Runner, rule_out_stale_references};
+use anyhow::{Result, bail};
+
+/// How much of the compiler's message goes into a reason.
+const MESSAGE_LINES: usize = 20;
+
+/// What hand-ins are held to in this marking.
+pub struct Scheme {
+    /// For the marking's own seed.
+    reference: Reference,
+    /// The recorded seeds with which a pass is confirmed.
+    confirmations: Vec<Expected>,
+}
+
+/// Runs the solution with the marking's seed, and checks that it passes with every seed.
+pub fn scheme(runner: &Runner, version: &Version, seed: u64) -> Result<Scheme> {
+    let Version { exercise, reference, solution } = version;
+    let mut program = Program::new(runner, Job::new(exercise, solution))?;
+    let run = program.run(seed)?;
+    let both = run.record.work.as_ref().zip(reference.expected.work.as_ref());
+    let work = both.map(|(fresh, recorded)| training::common_work(fresh, recorded));
+    let fresh = Expected { seed, training: run.record.training.clone(), work };
+
+    // With the recorded seeds too: a solution changed since `bless` would fail every right answer.
+    let mut recorded = vec![reference.expected.clone()];
+    recorded.extend(reference.second.clone());
+    let mut runs = Vec::new();
+    for expected in &recorded {
+        runs.push((program.run(expected.seed)?, expected));
+    }
+    runs.push((run, &fresh));
+    for (run, expected) in &runs {
+        let reference = &reference.expecting(expected);
+        let standard = Standard { reference, manifest: &exercise.manifest };
+        if let Some(finding) = judge::findings(run, Some(standard)).first() {
+            let advice = match reference.is_stale_for(&run.record) {
+                true => exercise.stale_references(),
+                false => format!(
+                    "Run `{}`, and check `--wrap` and the limits.",
+                    command_in(exercise.language, "verify")
+                ),
+            };
+            bail!(
+                "nobody was marked, because the solution to {} does not pass here. {}\n{}\n{advice}",
+                exercise.slug,
+                finding.message,
+                run.output.trim_end(),
+            );
+        }
+    }
+
+    // A fresh seed may by chance give nearly a recorded one's results. One that differs is enough.
+    recorded.retain(|expected| expected.seed != seed);
+    let differs = |other: &&Expected| {
+        training::alike_results(&fresh.training, &other.training, exercise.manifest.tolerance)
+            .is_empty()
+    };
+    let confirmations =
+        recorded.iter().find(differs).map_or(recorded.clone(), |other| vec![other.clone()]);
+    Ok(Scheme { reference: reference.expecting(&fresh), confirmations })
+}
+
+pub fn grade(
+    runner: &Runner,
+    exercise: &Exercise,
+    scheme: &Scheme,
+    source: &Source,
+) -> Result<Graded> {
+    let mut program = Program::new(runner, Job::new(exercise, source))?;
+    let run = program.run(scheme.reference.expected.seed)?;
+    let mut graded = Graded::new(exercise, &scheme.reference, source, run);
+    for other in &scheme.confirmations {
+        graded.confirm(other, |seed| program.run(seed))?;
+    }
+    rule_out_stale_references(&graded)?;
+    Ok(graded)
+}
+
+pub fn judgement(graded: &Graded) -> Judgement {
+    let mut lines = Vec::new();
+    for finding in &graded.findings {
+        lines.push(format!("{}: {}", finding.verdict, finding.message));
+    }
+    // A reason says why points were lost, so a pass has none.
+    if !graded.is_fixed() {
+        lines.extend(graded.notes.clone());
+    }
+    for line in graded.run.compiler_message().unwrap_or_default().lines().take(MESSAGE_LINES) {
+        lines.push(line.chars().take(200).collect());
+    }
+    Judgement { verdict: graded.verdict(), reason: lines.join("\n") }
+}

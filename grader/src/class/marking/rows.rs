@@ -1,0 +1,95 @@
+//! From judgements to each student's marks.
+
+use super::class::{Candidate, Class};
+use super::{Judgements, Question};
+use crate::class::hand_in::Work;
+use crate::class::journal::Judgement;
+use crate::class::marks::{Mark, Status, Student};
+use crate::course::Verdict;
+use std::collections::BTreeMap;
+
+pub fn students(class: &Class, judgements: &Judgements) -> Vec<Student> {
+    let student = |candidate: &Candidate| {
+        let Candidate { person, late, is_absent, questions, hand_in } = candidate;
+        let missing = hand_in.problem.as_deref().unwrap_or("not handed in");
+        let work = class.questions[questions.clone()].iter().zip(&hand_in.work);
+        Student {
+            person: person.clone(),
+            late: *late,
+            is_absent: *is_absent,
+            problem: hand_in.problem.clone(),
+            remarks: hand_in.remarks.clone(),
+            exercises: work.map(|(it, work)| best_mark(it, work, judgements, missing)).collect(),
+        }
+    };
+    class.candidates.iter().map(student).collect()
+}
+
+fn best_mark(question: &Question, work: &[Work], judgements: &Judgements, missing: &str) -> Mark {
+    let exercise = &question.versions[0].exercise;
+    let possible = exercise.manifest.points.0;
+    let zero = |status, reason: &str| Mark {
+        name: exercise.slug.clone(),
+        status,
+        track: None,
+        verdict: None,
+        points: Some(0.0),
+        possible,
+        reason: reason.to_owned(),
+        key: None,
+    };
+    let of_one = |work: &Work| {
+        let found = match work {
+            Work::Found(found) => found,
+            Work::Refused(why) => return zero(Status::Refused, why),
+            Work::Unclear(why) => {
+                return Mark {
+                    points: None,
+                    ..zero(Status::Refused, &format!("NOT MARKED: {why}"))
+                };
+            }
+        };
+        let track = Some(found.language.name);
+        let key = question.key(found);
+        match &judgements[&key] {
+            Ok(Judgement { verdict, reason }) => Mark {
+                track,
+                verdict: Some(*verdict),
+                points: Some(if *verdict == Verdict::Fixed { possible } else { 0.0 }),
+                key: Some(key),
+                ..zero(Status::Marked, reason)
+            },
+            Err(error) => {
+                let reason = format!("NOT MARKED, because the grader failed: {error}");
+                Mark { track, points: None, ..zero(Status::GraderFailed, &reason) }
+            }
+        }
+    };
+    // A fix on either track counts, so one that could not be marked comes before one that failed.
+    let best = work.iter().map(of_one).min_by_key(|mark| match mark.status {
+        _ if mark.verdict == Some(Verdict::Fixed) => 0,
+        Status::GraderFailed => 1,
+        _ if mark.points.is_none() => 2,
+        Status::Refused => 3,
+        _ => 4,
+    });
+    best.unwrap_or_else(|| zero(Status::Missing, missing))
+}
+
+/// Each exercise's slug with the indices of the students who sent the very same program for it.
+pub fn identical(class: &Class) -> Vec<(String, Vec<usize>)> {
+    let mut senders: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    for (student, Candidate { questions, hand_in, .. }) in class.candidates.iter().enumerate() {
+        for (question, work) in class.questions[questions.clone()].iter().zip(&hand_in.work) {
+            let exercise = &question.versions[0].exercise;
+            for found in work.iter().filter_map(Work::found).filter(|it| !it.is_the_starter) {
+                senders
+                    .entry((exercise.number, &exercise.slug, &found.digest))
+                    .or_default()
+                    .push(student);
+            }
+        }
+    }
+    senders.retain(|_, students| students.len() > 1);
+    senders.into_iter().map(|((_, slug, _), students)| (slug.clone(), students)).collect()
+}

@@ -1,0 +1,51 @@
+//! `draw`: adds a blind exercise.
+
+use super::console;
+use crate::class::draw::{self, Runners};
+use crate::course::{Exercise, Workbook, case};
+use crate::files::shown;
+use crate::render::{Tone, WIDTH, blank, book, course};
+use crate::run::Options;
+use anyhow::Result;
+
+#[derive(Default, clap::Args)]
+pub struct Arguments {
+    /// The same seed gives the same exercise [default: a fresh one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Draw from these cases only, separated by commas
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', alias = "case")]
+    cases: Vec<String>,
+}
+
+pub fn run(workbook: &Workbook, options: &Options, arguments: &Arguments) -> Result<bool> {
+    let exercise = add(workbook, options, arguments)?;
+    let mut lines = vec![Tone::Heading.line(format!(
+        "Added {}: {}",
+        exercise.label(),
+        exercise.manifest.title
+    ))];
+    lines.extend(Tone::Plain.wrapped("", exercise.symptom(), WIDTH));
+    lines.extend([
+        blank(),
+        Tone::Code.line(format!("Edit   {}", shown(&exercise.source_folder()))),
+        course::next_step(&exercise.slug),
+    ]);
+    console::print(&lines)?;
+    Ok(true)
+}
+
+pub fn add(workbook: &Workbook, options: &Options, arguments: &Arguments) -> Result<Exercise> {
+    let seed = arguments.seed.unwrap_or_else(|| draw::fresh_seed(workbook));
+    draw::check_is_new(workbook, seed)?;
+    let cases = case::select(workbook, &arguments.cases, &Runners::languages_of(workbook))?;
+    console::note("Drawing a case, and recording its references.");
+    draw::add(workbook, &Runners::new(workbook, options, 1)?, &cases, seed)?;
+
+    let workbook = workbook.reopened()?;
+    let exercise = workbook.exercise(&draw::slug_of(seed))?;
+    if workbook.root.join(book::SUMMARY).exists() {
+        book::refresh(&workbook, std::slice::from_ref(&exercise), true)?;
+    }
+    Ok(exercise)
+}

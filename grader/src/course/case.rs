@@ -1,0 +1,203 @@
+//! A case: a healthy program in `cases/NAME/`, with the faults and the harmless changes that a draw
+//! may make to it.
+
+use super::edit::{self, Edit};
+use super::manifest::Text;
+use super::{Language, PYTORCH, Source, Workbook};
+use crate::files::{self, shown};
+use anyhow::{Result, bail, ensure};
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+pub const FOLDER: &str = "cases";
+const FILE: &str = "case.toml";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    #[serde(skip)]
+    pub name: String,
+    #[serde(skip)]
+    folder: PathBuf,
+    #[serde(rename = "format")]
+    _format: u32,
+    /// Neither this nor the story may hint at a fault.
+    pub title: Text,
+    pub story: Text,
+    /// By the name of a constant in the program.
+    pub sizes: BTreeMap<String, Range>,
+    #[serde(rename = "fault")]
+    pub faults: Vec<Change>,
+    #[serde(default, rename = "change")]
+    pub changes: Vec<Change>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Range {
+    from: u64,
+    to: u64,
+    #[serde(default = "one")]
+    step: u64,
+}
+
+fn one() -> u64 {
+    1
+}
+
+impl Range {
+    /// How many values it has.
+    pub fn count(&self) -> u64 {
+        (self.to - self.from) / self.step + 1
+    }
+
+    pub fn value(&self, index: u64) -> u64 {
+        self.from + index * self.step
+    }
+}
+
+/// A fault, or a harmless change, which needs neither a hint nor an explanation.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Change {
+    pub name: String,
+    #[serde(default)]
+    pub hint: String,
+    #[serde(default)]
+    pub explanation: String,
+    #[serde(default)]
+    edit: Vec<Edit>,
+    #[serde(default)]
+    pytorch: Vec<Edit>,
+}
+
+impl Change {
+    pub fn edits(&self, language: &Language) -> &[Edit] {
+        if *language == PYTORCH { &self.pytorch } else { &self.edit }
+    }
+}
+
+/// The names of the workbook's cases.
+pub fn names(workbook: &Workbook) -> Vec<String> {
+    let folders = files::entries(&workbook.root.join(FOLDER)).unwrap_or_default();
+    let names =
+        folders.iter().filter(|path| path.join(FILE).is_file()).map(|it| files::name_of(it));
+    names.filter(|name| !files::is_clutter(name)).collect()
+}
+
+/// The cases of these names. With no names, all that are written in each of these languages.
+pub fn select(
+    workbook: &Workbook,
+    wanted: &[String],
+    languages: &[&'static Language],
+) -> Result<Vec<Case>> {
+    let all = names(workbook);
+    if let Some(absent) = wanted.iter().find(|name| !all.contains(name)) {
+        bail!("there is no case {absent:?} in {FOLDER}/. It has: {}.", all.join(", "));
+    }
+    let mut cases = Vec::new();
+    for name in all.into_iter().filter(|name| wanted.is_empty() || wanted.contains(name)) {
+        let folder = workbook.root.join(FOLDER).join(&name);
+        let lacked = languages.iter().find(|it| !folder.join(it.source_folder).is_dir());
+        match lacked {
+            None => cases.push(Case::load(name, folder, languages)?),
+            Some(_) if wanted.is_empty() => {}
+            Some(language) => bail!("the case {name} has no {}/", language.source_folder),
+        }
+    }
+    ensure!(
+        !cases.is_empty(),
+        "this workbook has no case to draw from in {FOLDER}/. A handout has none; `grader init DIR` writes a workbook that does."
+    );
+    Ok(cases)
+}
+
+impl Case {
+    fn load(name: String, folder: PathBuf, languages: &[&'static Language]) -> Result<Self> {
+        let case = Self { name, folder: folder.clone(), ..files::read_toml(&folder.join(FILE))? };
+        let path = shown(&folder.join(FILE));
+        for (name, Range { from, to, step }) in &case.sizes {
+            ensure!(
+                from <= to && *step > 0,
+                "{path}: {name} needs `from` no higher than `to`, and a `step` above zero"
+            );
+        }
+        ensure!(case.faults.len() >= 2, "{path} needs at least two of `[[fault]]`");
+        for Change { name, hint, explanation, .. } in &case.faults {
+            ensure!(
+                !hint.trim().is_empty() && !explanation.trim().is_empty(),
+                "{path}: the fault {name:?} needs a `hint` and an `explanation`"
+            );
+        }
+        // Every draw has to fit, so each fault must with all of the changes, and with none.
+        let smallest = vec![0; case.sizes.len()];
+        for language in languages {
+            let plain = case.program(language, &smallest)?;
+            for change in &case.changes {
+                case.changed(&plain, &[change])?;
+            }
+            let busy = case.changed(&plain, &Vec::from_iter(&case.changes))?;
+            for fault in &case.faults {
+                case.changed(&plain, &[fault])?;
+                case.changed(&busy, &[fault])?;
+            }
+        }
+        Ok(case)
+    }
+
+    /// The healthy program, with the value of each size that has this index in its range.
+    pub fn program(&self, language: &'static Language, indices: &[u64]) -> Result<Source> {
+        let folder = self.folder.join(language.source_folder);
+        let mut source = Source::read(language, &folder)?;
+        for ((name, range), &index) in self.sizes.iter().zip(indices) {
+            let times = set_constant(&mut source, name, range.value(index));
+            ensure!(
+                times == 1,
+                "{} must set {name} to a whole number on exactly one line, but does on {times}",
+                shown(&folder)
+            );
+        }
+        Ok(source)
+    }
+
+    /// A program with these faults or changes made to it.
+    pub fn changed(&self, program: &Source, changes: &[&Change]) -> Result<Source> {
+        let path = self.folder.join(FILE);
+        let mut program = program.clone();
+        for change in changes {
+            let owner = format!("{:?}", change.name);
+            let edits = change.edits(program.language);
+            ensure!(
+                !edits.is_empty(),
+                "{}: {owner} has no edit for {}",
+                shown(&path),
+                program.language.title
+            );
+            program =
+                edit::apply(edits, &program).map_err(|it| it.error(&path, &owner, "program"))?;
+        }
+        Ok(program)
+    }
+}
+
+/// Changes each line such as `const NAME: usize = 64;` or `NAME = 64`, and returns their number.
+fn set_constant(source: &mut Source, name: &str, value: u64) -> usize {
+    let mut times = 0;
+    let mut set = |line: &str| {
+        let (left, right) = line.split_once('=')?;
+        let rest = right.trim_start().trim_start_matches(|c: char| c.is_ascii_digit() || c == '_');
+        let is_a_number = rest.len() < right.trim_start().len() && [";", ""].contains(&rest.trim());
+        (is_a_number && left.split([' ', ':']).any(|word| word == name)).then(|| {
+            times += 1;
+            format!("{left}= {value}{rest}")
+        })
+    };
+    let extension = source.language.extension;
+    for (_, contents) in source.files.iter_mut().filter(|(file, _)| file.ends_with(extension)) {
+        let text = String::from_utf8_lossy(contents).into_owned();
+        let lines = text.split_inclusive('\n').map(|line| set(line).unwrap_or(line.to_owned()));
+        *contents = lines.collect::<String>().into_bytes();
+    }
+    times
+}
