@@ -100,7 +100,9 @@ pub fn store(
     let stored = Reference::load(exercise).ok();
     let stated = exercise.manifest.tolerance;
     let holds = |name: &str| match (name, &stored) {
-        ("results.toml", Some(stored)) => soundness::results_hold(stored, reference, stated),
+        ("results.toml", Some(stored)) => {
+            soundness::results_hold(stored, reference, &exercise.manifest)
+        }
         ("evidence.toml", Some(stored)) => soundness::evidence_holds(stored, reference, stated),
         _ => false,
     };

@@ -1,6 +1,6 @@
 //! The rules that an exercise must meet before students get it. Each gives the reason why not.
 
-use crate::course::{Expected, Judged, Language, Reference, Tolerance, table};
+use crate::course::{Expected, Judged, Language, Manifest, Reference, Tolerance, table};
 use crate::judge::{self, Counter, Run, Standard, Thirds, memory, training};
 use record::{Curve, DEFAULT_SEED, MAX_SAMPLES, NOT_FINITE, Training, Work};
 use std::collections::BTreeMap;
@@ -183,14 +183,24 @@ pub fn evidence_holds(stored: &Reference, fresh: &Reference, stated: Tolerance) 
 }
 
 /// The same for `results.toml`.
-pub fn results_hold(stored: &Reference, fresh: &Reference, stated: Tolerance) -> bool {
+pub fn results_hold(stored: &Reference, fresh: &Reference, manifest: &Manifest) -> bool {
     let without_work = Expected { work: None, ..stored.expected.clone() };
-    still_holds(&without_work, &fresh.expected, stated)
-        && heap_agrees(&stored.buggy, &fresh.buggy)
-        && heap_agrees(&stored.fixed, &fresh.fixed)
+    still_holds(&without_work, &fresh.expected, manifest.tolerance)
+        && heap_holds(stored, fresh, manifest)
 }
 
-fn heap_agrees(old: &Curve, new: &Curve) -> bool {
-    let [old, new] = [old, new].map(|curve| Thirds::of(Counter::HostHeap, curve, 0).per_step());
-    (old - new).abs() <= new / 4.0 + 1024.0
+/// What libraries keep on the heap differs between processors, so it has to agree only as far as a
+/// verdict can depend on it.
+fn heap_holds(stored: &Reference, fresh: &Reference, manifest: &Manifest) -> bool {
+    let agrees = |old: &Curve, new: &Curve, slack: f64| {
+        let [old, new] = [old, new].map(|curve| Thirds::of(Counter::HostHeap, curve, 0).per_step());
+        (old - new).abs() <= new / 4.0 + slack
+    };
+    if manifest.judges(Judged::HostHeap) {
+        return agrees(&stored.buggy, &fresh.buggy, 1024.0)
+            && agrees(&stored.fixed, &fresh.fixed, 1024.0);
+    }
+    // The rule for a leak that has moved to the host allows at least twice this much a step.
+    let grows = |device| Thirds::of(Counter::Requested, &fresh.buggy, device).rises_twice();
+    !(0..manifest.device_count()).any(grows) || agrees(&stored.fixed, &fresh.fixed, 32.0 * 1024.0)
 }

@@ -110,7 +110,10 @@ fn program_problems(runner: &Runner, subject: &Subject) -> Result<Vec<String>> {
         ("buggy.snap", table::same(&fresh.buggy, &reference.buggy)),
         ("fixed.snap", table::same(&fresh.fixed, &reference.fixed)),
         // Its bytes may be an earlier engine's. That the solution still passes was seen above.
-        ("results.toml", is_stale || soundness::results_hold(reference, &fresh, stated)),
+        (
+            "results.toml",
+            is_stale || soundness::results_hold(reference, &fresh, &exercise.manifest),
+        ),
         (
             "evidence.toml",
             !subject.has_evidence() || soundness::evidence_holds(reference, &fresh, stated),

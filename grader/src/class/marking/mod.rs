@@ -74,8 +74,9 @@ impl Question {
         (&self.versions[0].exercise, &self.starters)
     }
 
+    /// As journals store it. A digest covers the files' names, and so tells the tracks apart.
     fn key(&self, found: &Found) -> String {
-        format!("{} {} {}", self.name, found.language.name, found.digest)
+        format!("{} {}", self.name, found.digest)
     }
 }
 

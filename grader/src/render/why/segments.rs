@@ -112,7 +112,10 @@ fn pin(segment: &Segment) -> Option<&Block> {
 }
 
 pub fn pin_text(segment: &Segment) -> String {
+    let in_use: u64 = segment.in_use().map(|block| block.size).sum();
     match pin(segment) {
+        Some(_) if in_use == segment.size => "full".to_owned(),
+        Some(_) if 8 * in_use > 7 * segment.size => "nearly full".to_owned(),
         Some(Block { link: Link::Workspace, .. }) => "pinned by the workspace".to_owned(),
         Some(Block { size, origin: Some(origin), .. }) => {
             let has_workspace = segment.in_use().any(|block| block.link == Link::Workspace);
