@@ -4,7 +4,8 @@ first  a fresh clone to its first verdict, beside installing rustlings 6.5.0
 save   a save to its verdict, beside rustlings
 watch  a save to its verdict in watch mode, on the PyTorch track, beside importing PyTorch; it needs tmux
 runs   the time and the host memory of each starter and solution
-class  marking 10 and 100 hand-ins with a distinct source for every exercise
+class  marking 4 and 40 hand-ins with a distinct source for every exercise
+exam   writing an exam for 120, and marking 12 and 120 of its papers
 scope  the Gradescope zip, on half a core
 scale  ten times the steps, the live tensors, the graph nodes and the exercises
 record the cost of recording, as a share of the `mlp` step
@@ -190,7 +191,7 @@ def disk_bytes(folder: Path) -> int:
 
 
 def marking(work: Path, clone: Path) -> None:
-    for students in [10, 100]:
+    for students in [4, 40]:
         hand_ins = [work / f"class-{students}/{student}" for student in range(students)]
         for student, hand_in in enumerate(hand_ins):
             for main in clone.glob("solutions/*/src/main.rs"):
@@ -210,6 +211,18 @@ def marking(work: Path, clone: Path) -> None:
         full = sum(row.split(",")[-3] == row.split(",")[-2] for row in marks.read_text().splitlines())
         print(f"{students} hand-ins: {total:.0f} s, {total / students:.1f} s each; {full} with full marks;", end=" ")
         print(f"the grader's memory {memory >> 10} MiB; scratch space {disk >> 20} MiB", flush=True)
+
+
+def exam(work: Path, clone: Path) -> None:
+    (work / "roster.csv").write_text("id\n" + "".join(f"s{number}\n" for number in range(120)))
+    folder, marks = work / "exam", work / "marks.json"
+    total = seconds(clone, GRADER, "exam", work / "roster.csv", "--out", folder)
+    print(f"an exam for 120: {total:.0f} s, {disk_bytes(folder) >> 20} MiB")
+    hand_ins = [shutil.copytree(key / "src", work / "papers" / key.name / "src").parent for key in folder.glob("key/*")]
+    for students in [12, 120]:
+        total = seconds(clone, GRADER, "grade", "--exam", folder, "--out", marks, *hand_ins[:students])
+        full = sum(student["total"] == student["possible"] for student in json.loads(marks.read_text())["students"])
+        print(f"{students} papers: {total:.0f} s, {total / students:.2f} s each; {full} with full marks", flush=True)
 
 
 def scaling(clone: Path) -> None:
@@ -247,9 +260,8 @@ def recording(clone: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument(
-        "measure", choices=["first", "save", "watch", "runs", "class", "scope", "scale", "record"], nargs="+"
-    )
+    names = ["first", "save", "watch", "runs", "class", "exam", "scope", "scale", "record"]
+    parser.add_argument("measure", choices=names, nargs="+")
     measures = parser.parse_args().measure
     os.environ.pop("CARGO_TARGET_DIR", None)
     with tempfile.TemporaryDirectory() as name:
@@ -271,6 +283,8 @@ def main() -> None:
             gradescope(work, clone)
         if "class" in measures:
             marking(work, clone)
+        if "exam" in measures:
+            exam(work, clone)
         if "scale" in measures:
             scaling(clone)
 

@@ -1,5 +1,6 @@
 //! The exercises themselves: their snapshots, their two tracks and their attempts.
 
+use crate::stock;
 use crate::workbook::{Output, Workbook, stand_in};
 use record::Curve;
 use serde_json::Value;
@@ -10,7 +11,7 @@ fn folder(entry: &Value) -> String {
 
 #[test]
 fn every_starter_and_solution_gives_its_snapshot() {
-    let workbook = Workbook::with(&[]);
+    let workbook = Workbook::whole();
     for (name, arguments, code) in
         [("buggy", "check --json", 1), ("fixed", "check --json --solutions", 0)]
     {
@@ -40,7 +41,7 @@ fn every_starter_and_solution_gives_its_snapshot() {
 #[test]
 fn the_cuda_stand_in_gives_the_same_curves_and_verdicts() {
     let Some(libraries) = stand_in() else { return };
-    let workbook = Workbook::with(&[]);
+    let workbook = Workbook::whole();
     let mut verify =
         workbook.command(&["verify", "--no-attempts", "--device", "cuda", "--timeout", "300"]);
     Output::of(verify.env("LD_LIBRARY_PATH", libraries)).expect(0, &["stand-in", "sound on cuda"]);
@@ -73,20 +74,15 @@ fn peaks(curve: &Curve) -> Vec<u64> {
 }
 
 /// The folders of the course's own exercises. An instructor's need not be on both tracks.
-fn lessons(workbook: &Workbook) -> Vec<String> {
-    let entries = workbook.run("list --json --track pytorch").json()["exercises"].take();
-    let folders = entries.as_array().unwrap().iter().map(folder);
-    let has_rust = |folder: &String| workbook.root.join(format!("exercises/{folder}/src")).exists();
-    let lessons = Vec::from_iter(folders.filter(has_rust));
-    assert!(!lessons.is_empty());
-    lessons
+fn lessons() -> impl Iterator<Item = String> {
+    stock::numbers().filter(|&number| stock::has(number)).map(stock::folder_of)
 }
 
 /// Other tests, and `verify`, hold each track's programs to these snapshots.
 #[test]
 fn the_two_tracks_grow_alike_and_peak_alike() {
-    let workbook = Workbook::with(&[]);
-    for folder in lessons(&workbook) {
+    let workbook = Workbook::whole();
+    for folder in lessons() {
         let mut differences = Vec::new();
         for name in ["buggy", "fixed"] {
             let [rust, pytorch] = ["reference", "reference/pytorch"].map(|reference| {
@@ -112,8 +108,8 @@ fn the_two_tracks_grow_alike_and_peak_alike() {
 
 #[test]
 fn each_lesson_has_honest_attempts_and_wrong_ones_on_both_tracks() {
-    let workbook = Workbook::with(&[]);
-    for folder in lessons(&workbook) {
+    let workbook = Workbook::whole();
+    for folder in lessons() {
         for (file, least) in [("attempts.toml", (2, 3)), ("attempts.pytorch.toml", (1, 2))] {
             let attempts = workbook.read(&format!("solutions/{folder}/{file}"));
             let honest = attempts.matches("verdict = \"fixed\"").count();

@@ -6,7 +6,7 @@ use std::fs;
 #[test]
 fn auto_takes_a_gpu_only_if_it_passes_its_self_test() {
     let Some(libraries) = stand_in() else { return };
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let run = |arguments: &[&str], fault| {
         Output::of(
             workbook
@@ -33,7 +33,7 @@ fn auto_takes_a_gpu_only_if_it_passes_its_self_test() {
 
 #[test]
 fn cuda_without_a_gpu_is_an_error_and_no_fallback() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let run = |arguments: &[&str]| {
         Output::of(workbook.command(arguments).env("CUDA_VISIBLE_DEVICES", ""))
     };
@@ -47,7 +47,7 @@ fn cuda_without_a_gpu_is_an_error_and_no_fallback() {
 #[test]
 fn the_cuda_back_end_is_built_only_where_it_may_be_used() {
     let Some(libraries) = stand_in() else { return };
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     workbook.write(MAIN, workbook.solution_with("println!(\"{:?}\", kindling::Device::cuda());"));
     for (device, printed) in [("cpu", "without its `cuda` feature"), ("auto", "Ok(cuda:0)")] {
         let mut check = workbook.command(&["check", "--device", device]);
@@ -58,7 +58,7 @@ fn the_cuda_back_end_is_built_only_where_it_may_be_used() {
 #[test]
 fn a_pass_of_the_self_test_is_remembered_for_a_day_and_for_that_card() {
     let Some(libraries) = stand_in() else { return };
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let log = workbook.root.join("calls.log");
     let runs_the_self_test = |card: &str| {
         fs::write(&log, "").unwrap();
@@ -81,7 +81,7 @@ fn a_pass_of_the_self_test_is_remembered_for_a_day_and_for_that_card() {
 fn cublas_is_found_in_pytorchs_wheels_in_a_version_that_the_driver_and_the_card_can_use() {
     use std::os::unix::fs::{PermissionsExt, symlink};
     let Some(libraries) = stand_in() else { return };
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let home = workbook.scratch.path();
     let install = |file: &str| {
         fs::create_dir_all(home.join(file).parent().unwrap()).unwrap();
@@ -117,7 +117,7 @@ fn cublas_is_found_in_pytorchs_wheels_in_a_version_that_the_driver_and_the_card_
 
 #[test]
 fn a_marked_run_gets_the_order_of_the_cards_and_a_cache_for_the_kernels() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let tell = r#"if true { panic!("{:?}", ["CUDA_DEVICE_ORDER", "CUDA_CACHE_PATH", "SECRET"].map(std::env::var)); }"#;
     workbook.write("class/a/lost_detach/src/main.rs", workbook.solution_with(tell));
     let mut grade = workbook.command(&["grade", "class/a"]);

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, UNIX_EPOCH};
 
-fn solved() -> Workbook {
-    let workbook = Workbook::with(&[1]);
+fn solved() -> Option<Workbook> {
+    let workbook = Workbook::with(&[1])?;
     workbook.write(MAIN, workbook.read(SOLUTION));
     workbook.write("class/a/lost_detach/main.rs", workbook.read(SOLUTION));
-    workbook
+    Some(workbook)
 }
 
 #[track_caller]
@@ -35,7 +35,7 @@ fn corrupt(path: &Path) {
 
 #[test]
 fn a_damaged_program_or_object_is_built_again() {
-    let workbook = solved();
+    let Some(workbook) = solved() else { return };
     let benches = workbook.root.join("target/leaklings/benches");
     workbook.run("check 1").expect(0, &[]);
     for damage in [truncate, corrupt] {
@@ -51,7 +51,7 @@ fn a_damaged_program_or_object_is_built_again() {
 /// These damage the built engine, so they have one of their own, and take turns.
 #[test]
 fn the_engine_is_always_whole_and_that_of_its_source() {
-    let workbook = solved();
+    let Some(workbook) = solved() else { return };
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("faults");
     let engines = target.join("leaklings/engines");
     let _ = fs::remove_dir_all(&engines);
@@ -114,7 +114,7 @@ fn stall(seconds: u32) -> String {
 #[cfg(target_os = "linux")]
 #[test]
 fn time_that_the_machine_takes_is_not_the_programs() {
-    let workbook = solved();
+    let Some(workbook) = solved() else { return };
     workbook.write(MAIN, workbook.solution_with(&stall(3)));
     workbook.run("check 1 --timeout 2").expect(0, &["✓ fixed"]);
 
@@ -126,7 +126,7 @@ fn time_that_the_machine_takes_is_not_the_programs() {
 
 #[test]
 fn a_timeout_is_tried_again_and_never_remembered() {
-    let workbook = solved();
+    let Some(workbook) = solved() else { return };
     let blocker = workbook.scratch.path().join("blocker");
     let wait =
         format!("while std::path::Path::new({blocker:?}).exists() {{ std::thread::park() }}");
@@ -140,7 +140,7 @@ fn a_timeout_is_tried_again_and_never_remembered() {
 
 #[test]
 fn a_program_that_something_else_kills_has_no_verdict() {
-    let workbook = solved();
+    let Some(workbook) = solved() else { return };
     let kill =
         "std::process::Command::new(\"sh\").args([\"-c\", \"kill -s KILL $PPID\"]).status()?;";
     workbook.write(MAIN, workbook.solution_with(kill));
@@ -150,7 +150,7 @@ fn a_program_that_something_else_kills_has_no_verdict() {
 #[test]
 fn a_gpu_that_is_full_or_fails_gives_no_verdict_and_marking_needs_none() {
     let Some(libraries) = stand_in() else { return };
-    let workbook = Workbook::with(&[1, 6]);
+    let Some(workbook) = Workbook::with(&[1, 6]) else { return };
     let with_fault = |fault: &str, command: &mut Command| {
         Output::of(command.env("LD_LIBRARY_PATH", libraries).env("STANDIN_FAULT", fault))
     };
@@ -187,7 +187,7 @@ fn a_gpu_that_is_full_or_fails_gives_no_verdict_and_marking_needs_none() {
 
 #[test]
 fn what_a_killed_command_leaves_goes_when_it_is_run_again() {
-    let workbook = solved();
+    let Some(workbook) = solved() else { return };
     let partial = ".partial-0123456789abcdef";
     let leftovers = [
         format!("exercises/01_lost_detach/src/{partial}"),
@@ -222,7 +222,7 @@ fn what_a_killed_command_leaves_goes_when_it_is_run_again() {
 
 #[test]
 fn a_private_marks_file_stays_private() {
-    let workbook = solved();
+    let Some(workbook) = solved() else { return };
     let path = workbook.root.join("marks.csv");
     workbook.write("marks.csv", "last week");
     fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();

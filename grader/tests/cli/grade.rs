@@ -1,7 +1,6 @@
 //! `grade`, on hand-ins as they really arrive.
 
-use crate::workbook::{MAIN, Output, SOLUTION, Workbook};
-use serde_json::Value;
+use crate::workbook::{MAIN, Output, SOLUTION, Workbook, row};
 use std::fs;
 
 fn grade(workbook: &Workbook, flags: &[&str]) -> std::process::Command {
@@ -15,13 +14,9 @@ fn grade(workbook: &Workbook, flags: &[&str]) -> std::process::Command {
     command
 }
 
-fn row<'a>(marks: &'a Value, name: &str) -> &'a Value {
-    marks["students"].as_array().unwrap().iter().find(|student| student["student"] == name).unwrap()
-}
-
 #[test]
 fn untidy_hand_ins_get_the_marks_of_tidy_ones_and_odd_ones_name_their_cause() {
-    let workbook = Workbook::with(&[1, 2]);
+    let Some(workbook) = Workbook::with(&[1, 2]) else { return };
     let (fixed, buggy) = (workbook.read(SOLUTION), workbook.read(MAIN));
     let put = |path: &str, text: &str| workbook.write(&format!("class/{path}"), text);
     put(&format!("clean/{MAIN}"), &fixed);
@@ -30,6 +25,12 @@ fn untidy_hand_ins_get_the_marks_of_tidy_ones_and_odd_ones_name_their_cause() {
     put("nested/target/debug/lost_detach/src/main.rs", "junk");
     put("renamed/7-Lost-Detach/SRC/Main.rs", &fixed);
     put("flat/lost_detach/main.rs", &fixed);
+    put(&format!("deep/{}{MAIN}", "a/".repeat(11)), &fixed);
+    put("lone.rs", &fixed);
+    // One exercise's whole folder, under another name.
+    put("whole/src/main.rs", &fixed);
+    put("whole/reference/starter/main.rs", &buggy);
+    put("whole/exercise.toml", "");
     // A whole workbook, with its solutions, and with the references and the engine made to fit.
     put(&format!("tampered/{MAIN}"), &buggy);
     put(&format!("tampered/{SOLUTION}"), &fixed);
@@ -47,7 +48,7 @@ fn untidy_hand_ins_get_the_marks_of_tidy_ones_and_odd_ones_name_their_cause() {
         &fixed.replace("worn_total.item()? / STEPS as f32", &default_seed_result.to_string()),
     );
     put(&format!("twice/{MAIN}"), &fixed);
-    put("twice/exercises/01_lost_detach (1)/src/main.rs", &buggy);
+    put("twice/exercises/01_lost_detach (1)/src/main.rs", &format!("{buggy}// a first try"));
     put("zipped/homework.zip", "PK");
     put("unopened.zip", "PK");
     put("empty/notes.txt", "");
@@ -57,7 +58,7 @@ fn untidy_hand_ins_get_the_marks_of_tidy_ones_and_odd_ones_name_their_cause() {
     let marks = Output::of(&mut grade(&workbook, &["--format", "json", "--seed", "77"]))
         .expect(0, &["seed 77"])
         .json();
-    for name in ["clean", "nested", "renamed", "flat"] {
+    for name in ["clean", "nested", "renamed", "flat", "deep", "lone", "whole"] {
         assert_eq!(
             (&row(&marks, name)["total"], &row(&marks, name)["exercises"][1]["reason"]),
             (&1.0.into(), &"not handed in".into()),
@@ -65,19 +66,19 @@ fn untidy_hand_ins_get_the_marks_of_tidy_ones_and_odd_ones_name_their_cause() {
         );
     }
     let causes = [
-        ("tampered", "grows 321 KiB"),
-        ("copied", "`mean_worn_error`"),
-        ("twice", "two different copies"),
-        ("zipped", "homework.zip is an archive"),
-        ("unopened.zip", "not been unpacked"),
-        ("empty", "no exercise was found"),
-        ("huge", "limit of 1 MiB"),
-        ("broken", "unclosed delimiter"),
+        ("tampered", Some(0.0), "grows 321 KiB"),
+        ("copied", Some(0.0), "`mean_worn_error`"),
+        ("twice", None, "two different copies"),
+        ("zipped", None, "homework.zip was not read: it is damaged"),
+        ("unopened", None, "unopened.zip was not read: it is damaged"),
+        ("empty", Some(0.0), "no exercise was found"),
+        ("huge", Some(0.0), "limit of 1 MiB"),
+        ("broken", Some(0.0), "unclosed delimiter"),
     ];
-    for (name, cause) in causes {
+    for (name, total, cause) in causes {
         let student = row(&marks, name);
         assert!(
-            student["total"] == 0.0
+            student["total"].as_f64() == total
                 && student["exercises"][0]["reason"].as_str().unwrap().contains(cause),
             "{student}"
         );
@@ -86,7 +87,7 @@ fn untidy_hand_ins_get_the_marks_of_tidy_ones_and_odd_ones_name_their_cause() {
 
 #[test]
 fn names_stay_text_in_every_format() {
-    let workbook = Workbook::with(&[1, 2]);
+    let Some(workbook) = Workbook::with(&[1, 2]) else { return };
     for name in ["=SUM(A1)", "Zoë, B & 'C'"] {
         workbook.write(&format!("class/{name}/{MAIN}"), workbook.read(SOLUTION));
         workbook.write(
@@ -137,7 +138,7 @@ fn names_stay_text_in_every_format() {
 #[cfg(unix)]
 #[test]
 fn links_are_not_followed_out_of_a_hand_in() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     for (link, target) in [
         ("file/lost_detach/src/main.rs", SOLUTION),
         ("src/lost_detach/src", "solutions/01_lost_detach/src"),
@@ -171,7 +172,7 @@ fn wrapper(workbook: &Workbook, action: &str) -> (String, impl Fn() -> usize + u
 #[cfg(unix)]
 #[test]
 fn code_runs_wrapped_with_a_cleared_environment_and_once_for_each_source() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let nosy = "assert!(std::env::var_os(\"SECRET\").is_none()); assert!(!std::path::Path::new(\"Cargo.toml\").exists());";
     for name in ["a", "b", "c"] {
         workbook.write(&format!("class/{name}/{MAIN}"), workbook.solution_with(nosy));
@@ -196,7 +197,7 @@ fn code_runs_wrapped_with_a_cleared_environment_and_once_for_each_source() {
 #[cfg(unix)]
 #[test]
 fn an_interrupted_marking_resumes_and_a_failure_is_no_zero() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     workbook.write(&format!("class/a/{MAIN}"), workbook.read(SOLUTION));
     workbook.write(&format!("class/b/{MAIN}"), workbook.solution_with("// TROUBLE"));
     let (wrap, _) = wrapper(&workbook, "sleep 600");
@@ -225,7 +226,7 @@ fn an_interrupted_marking_resumes_and_a_failure_is_no_zero() {
 
 #[test]
 fn a_stale_solution_or_a_wrong_path_stops_the_marking_before_any_zero() {
-    let workbook = Workbook::with(&[1, 2]);
+    let Some(workbook) = Workbook::with(&[1, 2]) else { return };
     workbook.write(&format!("class/a/{MAIN}"), workbook.read(SOLUTION));
     workbook.run("grade class/a --only 1 2").expect(2, &["no hand-in 2", "--only 1,2"]);
     workbook.run("grade class/a --only 1,2 --out marks.json").expect(0, &["Wrote marks.json"]);

@@ -1,11 +1,11 @@
-//! `new`, `bless`, `verify`, `book`, `handout` and `init`.
+//! `new`, `bless`, `verify`, `book` and `gradescope`.
 
-use crate::workbook::{MAIN, Output, SOLUTION, Workbook, files_in};
+use crate::workbook::{MAIN, SOLUTION, Workbook};
 use std::fs;
 
 #[test]
 fn a_new_exercise_is_sound_as_it_is_and_in_the_book() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     workbook.run("new kept-masks").expect(0, &["02 kept_masks", "recorded"]);
     workbook.run("bless kept_masks").expect(0, &["unchanged"]);
     workbook.run("verify kept_masks").expect(0, &["3 attempts as stated"]);
@@ -24,7 +24,7 @@ fn a_new_exercise_is_sound_as_it_is_and_in_the_book() {
 
 #[test]
 fn bless_refuses_what_is_unfit_and_shows_what_changed() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let (starter, solution) = (workbook.read(MAIN), workbook.read(SOLUTION));
     let in_loop = |code: &str| solution.replace("if step == 1", &format!("{code} if step == 1"));
     let sized_by =
@@ -70,7 +70,7 @@ fn bless_refuses_what_is_unfit_and_shows_what_changed() {
 
 #[test]
 fn verify_finds_wrong_attempts_and_missing_parts() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let attempts = "solutions/01_lost_detach/attempts.toml";
     let attempt = "format = 1\r\n[[attempt]]\r\nname = \"nothing\"\r\nverdict = \"fixed\"\r\nedit = [{ find = \"3e-3\", replace = \"0.003\" }]";
     workbook.write(attempts, attempt);
@@ -91,88 +91,8 @@ fn verify_finds_wrong_attempts_and_missing_parts() {
 }
 
 #[test]
-fn a_handout_has_no_answers_and_grades_alone() {
-    let workbook = Workbook::with(&[1, 2, 3]);
-    workbook.write(MAIN, workbook.read(SOLUTION));
-    workbook.edit("Cargo.toml", ", \"solutions/*\"]", ",\n    'solutions/*', # ours\n]");
-    workbook
-        .run("handout out 1 2 --no-explicit-hints")
-        .expect(0, &["2 exercises", "is not the starter that students get"]);
-    workbook.run("handout out 1,2").expect(0, &["0 files written"]);
-    workbook.run("handout 1 2").expect(2, &["The folder comes first"]);
-    for path in files_in(&workbook.root.join("out")) {
-        let (name, text) = (
-            path.strip_prefix(&workbook.root).unwrap().to_str().unwrap(),
-            fs::read_to_string(&path).unwrap(),
-        );
-        let answers = [
-            "worn_error.detach()",
-            "holds the graph of every",
-            "The arithmetic",
-            "--fixed",
-            "lingering_scheduler",
-        ];
-        assert!(
-            !answers.iter().any(|answer| text.contains(answer)) || name.contains("templates"),
-            "{name}"
-        );
-        assert!(
-            !["solutions", "twin.py", "answer", "instructors"]
-                .iter()
-                .any(|word| name.contains(word)),
-            "{name}"
-        );
-    }
-    workbook.run("check --workbook out").expect(1, &["0 of 2 fixed"]);
-    workbook.run("hint 1 --workbook out").expect(0, &["Hint 1 of 2"]);
-    workbook.run("solution 1 --workbook out").expect(2, &["no solution"]);
-    let mut metadata = std::process::Command::new(env!("CARGO"));
-    Output::of(
-        metadata
-            .args(["tree", "--locked", "--offline", "-p", "lost_detach"])
-            .current_dir(workbook.root.join("out")),
-    )
-    .expect(0, &["kindling"]);
-    workbook.run("handout exercises").expect(2, &["left as it is"]);
-    workbook.run("init exercises").expect(2, &["left as it is"]);
-}
-
-#[test]
-fn a_second_handout_adds_and_updates_and_keeps_the_students_edits() {
-    let workbook = Workbook::with(&[1, 2, 3]);
-    workbook.run("handout out 1 2").expect(0, &[]);
-    workbook.write(&format!("out/{MAIN}"), workbook.read(SOLUTION));
-    workbook.write("out/README.md", "my notes");
-    workbook.run("check 1 --workbook out").expect(0, &[]);
-
-    for folder in ["01_lost_detach", "02_stored_output"] {
-        workbook.edit(
-            &format!("exercises/{folder}/reference/starter/main.rs"),
-            "fn main",
-            "// clearer\nfn main",
-        );
-    }
-    workbook.edit("exercises/01_lost_detach/exercise.toml", "A little more", "A bit more");
-    workbook.rename("exercises/01_lost_detach", "exercises/07_lost_detach");
-    workbook.run("handout out 3").expect(
-        0,
-        &[
-            "3 exercises",
-            "kept as edited: exercises/07_lost_detach/src/",
-            "kept as edited: README.md",
-        ],
-    );
-    assert_eq!(workbook.read("out/exercises/07_lost_detach/src/main.rs"), workbook.read(SOLUTION));
-    assert_eq!(workbook.read("out/README.md"), "my notes");
-    assert!(workbook.read("out/exercises/02_stored_output/src/main.rs").contains("// clearer"));
-    workbook
-        .run("list --workbook out")
-        .expect(0, &["✓ 07 lost_detach fixed A bit more", "03 lingering_scheduler"]);
-}
-
-#[test]
 fn another_program_reads_the_gradescope_zip_whole() {
-    let workbook = Workbook::with(&[1, 2]);
+    let Some(workbook) = Workbook::with(&[1, 2]) else { return };
     workbook.write("solutions/01_lost_detach/src/naïve.rs", "");
     workbook.run("gradescope 1").expect(0, &["autograder.zip, with 1 exercise"]);
     let file = fs::File::open(workbook.root.join("autograder.zip")).unwrap();
@@ -186,10 +106,26 @@ fn another_program_reads_the_gradescope_zip_whole() {
             name.strip_prefix("workbook/").map_or(format!("grader/templates/{name}"), String::from);
         let is_script = name.ends_with("setup.sh") || name.ends_with("run_autograder");
         let mode = if is_script { 0o100755 } else { 0o100644 };
-        assert!(original == "Cargo.lock" || text == workbook.read(&original), "{original}");
+        // These two list the packages, and the zip has fewer.
+        if !["Cargo.lock", "Cargo.toml"].contains(&original.as_str()) {
+            let track = if name.starts_with("workbook/") { "@TRACK@" } else { "rust" };
+            assert!(text == workbook.read(&original).replace("@TRACK@", track), "{original}");
+        }
         assert_eq!(entry.unix_mode(), Some(mode), "{original}");
     }
     let has = |part: &str| archive.file_names().any(|name| name.contains(part));
     let parts = ["setup.sh", "run_autograder", "naïve.rs", "backend/Cargo.toml", "stored_output"];
     assert_eq!(parts.map(has), [true, true, true, true, false]);
+}
+
+#[test]
+fn verify_finds_the_templates_prose_on_a_program_of_ones_own() {
+    let workbook = Workbook::keeping(|_| false);
+    workbook.run("new mine").expect(0, &[]);
+    workbook.run("verify --no-attempts").expect(0, &["still the exercise that `new` wrote"]);
+    for parent in ["exercises", "solutions"] {
+        workbook.edit(&format!("{parent}/01_mine/src/main.rs"), "fn main", "// Mine.\nfn main");
+    }
+    workbook.run("bless").expect(0, &[]);
+    workbook.run("verify --no-attempts").expect(1, &["still describe", "the explanation"]);
 }

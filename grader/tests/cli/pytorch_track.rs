@@ -36,7 +36,7 @@ fn a_student_goes_from_the_symptom_to_the_fix() {
     run(&workbook, "report 1 --out page.html").expect(0, &[]);
     assert!(workbook.read("page.html").contains("worn_total (in train)"));
     run(&workbook, "export 1 --out one.pickle").expect(0, &[]);
-    workbook.run("why one.pickle").expect(0, &["pytorch/main.py"]);
+    workbook.run("why one.pickle").expect(0, &["321 KiB a step", "worn_error() at main.py:"]);
 
     // As an editor on Windows saves it.
     workbook.write(MAIN, format!("\u{feff}{}", workbook.read(SOLUTION).replace('\n', "\r\n")));
@@ -73,7 +73,7 @@ fn why_points_at_the_code_that_matters() {
         (31, "kept for blocks over 1 MiB"),
         (33, "__traceback__"),
     ];
-    for (number, words) in expected {
+    for (number, words) in expected.into_iter().filter(|(number, _)| crate::stock::has(*number)) {
         let answer =
             run(&workbook, &format!("why {number} --json --timeout 120")).expect(0, &[]).json();
         says(&answer, &[words]);
@@ -204,7 +204,7 @@ fn an_instructor_adds_an_exercise_on_one_track_and_then_on_the_other() {
 
 #[test]
 fn a_handout_has_both_tracks_and_keeps_the_work_on_each() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     workbook.run("handout out --no-explicit-hints").expect(0, &[]);
     assert_eq!(workbook.read(&format!("out/{MAIN}")), workbook.read(MAIN));
     assert!(workbook.root.join("out/pytorch/lab.py").exists());
@@ -219,7 +219,7 @@ fn a_handout_has_both_tracks_and_keeps_the_work_on_each() {
 
 #[test]
 fn a_newcomer_with_no_pytorch_is_told_how_to_get_it() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let mut command = workbook.command(&["check", "1", "--track", "PyTorch"]);
     command.env("HOME", workbook.scratch.path()).env_remove("XDG_CACHE_HOME").env("PATH", "");
     Output::of(&mut command).expect(2, &["-- setup pytorch`", "--python PATH"]);
@@ -229,7 +229,7 @@ fn a_newcomer_with_no_pytorch_is_told_how_to_get_it() {
 
 #[test]
 fn a_wider_tolerance_must_still_stop_something() {
-    let workbook = Workbook::with(&[29]);
+    let Some(workbook) = Workbook::with(&[29]) else { return };
     let manifest = "exercises/29_half_precision/exercise.toml";
     workbook.edit("solutions/29_half_precision/attempts.toml", "\"wrong_results\"", "\"fixed\"");
     workbook.run("verify --no-attempts").expect(1, &["its own `[tolerance]` needs an attempt"]);

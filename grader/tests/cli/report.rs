@@ -17,7 +17,7 @@ const INSPECTOR: &str = r#"<body><iframe src="report.html" style="width:360px" o
 
 #[test]
 fn in_chromium_the_report_fits_a_phone_and_text_stays_text() {
-    let workbook = Workbook::with(&[1, 4]);
+    let Some(workbook) = Workbook::with(&[1, 4]) else { return };
     workbook.edit(
         MAIN,
         "&worn_error)?;",
@@ -71,7 +71,7 @@ fn in_chromium_the_report_fits_a_phone_and_text_stays_text() {
 /// `pytorch/check-interop` opens these files with PyTorch's own code.
 #[test]
 fn an_exports_segments_and_history_add_up_to_the_curve() {
-    let workbook = Workbook::with(&[1, 4]);
+    let Some(workbook) = Workbook::with(&[1, 4]) else { return };
     for (exercise, runs_out) in [(1, false), (4, true)] {
         workbook.run(&format!("export {exercise} --out s.pickle")).expect(0, &["s.pickle"]);
         let bytes = std::fs::read(workbook.root.join("s.pickle")).unwrap();

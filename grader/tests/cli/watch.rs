@@ -90,7 +90,7 @@ impl Session {
 
 #[test]
 fn save_see_the_curve_ask_why() {
-    let workbook = Workbook::with(&[1, 2, 3]);
+    let Some(workbook) = Workbook::with(&[1, 2, 3]) else { return };
     let mut session = Session::start(&workbook, false);
     session.wait_for(&[
         "0/3 fixed",
@@ -125,7 +125,7 @@ fn save_see_the_curve_ask_why() {
 
 #[test]
 fn a_save_cancels_the_run_and_a_swap_file_starts_none() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let (count_run, count) = (workbook.count_run(), || workbook.runs());
     workbook.write(
         MAIN,
@@ -155,7 +155,7 @@ fn a_save_cancels_the_run_and_a_swap_file_starts_none() {
 
 #[test]
 fn it_follows_a_resize_and_gives_the_terminal_back_when_told_to_end() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let session = Session::start(&workbook, false);
     session.wait_for(&["grows"]);
     for (rows, cols) in [(40, 120), (12, 40), (2, 7), (24, 80)] {

@@ -1,5 +1,6 @@
 //! `why`, on the course and on code that it has never seen.
 
+use crate::stock;
 use crate::workbook::Workbook;
 
 #[test]
@@ -30,8 +31,8 @@ fn it_points_at_the_code_that_matters_fits_a_screen_and_adds_up() {
         "saved its log-probabilities: │ 8 MiB",
         "let archive = archive.sub(",
     ];
-    let workbook = Workbook::with(&[]);
-    for (number, pointer) in (1..).zip(pointers) {
+    let workbook = Workbook::whole();
+    for (number, pointer) in (1..).zip(pointers).filter(|(number, _)| stock::has(*number)) {
         let screen = workbook.run(&format!("why {number}")).expect(0, &[pointer]).stdout;
         // Only quoted code may be wider, since a pipe gets it whole.
         let source = workbook.starter(number);
@@ -56,7 +57,7 @@ fn it_points_at_the_code_that_matters_fits_a_screen_and_adds_up() {
 
 #[test]
 fn it_explains_leaks_that_it_has_never_seen() {
-    let workbook = Workbook::with(&[1, 16]);
+    let Some(workbook) = Workbook::with(&[1, 16]) else { return };
     let leaks: [(&str, u32, &[&str]); 6] = [
         (
             "meter",
@@ -107,7 +108,7 @@ fn it_explains_leaks_that_it_has_never_seen() {
 
 #[test]
 fn it_has_an_answer_for_a_fixed_and_for_a_broken_program() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     workbook
         .run("why 1 --source solutions/01_lost_detach")
         .expect(0, &["Nothing is wrong", "At the peak"]);
@@ -119,7 +120,7 @@ fn it_has_an_answer_for_a_fixed_and_for_a_broken_program() {
 
 #[test]
 fn its_figures_and_names_are_of_the_moment_that_it_shows() {
-    let workbook = Workbook::with(&[3, 4, 10, 12, 13, 20, 24]);
+    let Some(workbook) = Workbook::with(&[3, 4, 10, 12, 13, 20, 24]) else { return };
     let expected: [(u32, &[&str]); 7] = [
         (3, &["2.84 MiB 60 tensors from Adam's state", "2.84 MiB in 60 blocks"]),
         (
@@ -148,7 +149,7 @@ fn its_figures_and_names_are_of_the_moment_that_it_shows() {
 
 #[test]
 fn it_tells_sharing_globals_and_callers_apart() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let cases: [(&str, &[&str]); 4] = [
         (
             include_str!("programs/training_kv_cache.rs.in"),

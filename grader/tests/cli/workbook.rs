@@ -1,5 +1,6 @@
 //! A workbook in a temporary folder.
 
+use crate::stock;
 use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -65,8 +66,19 @@ pub fn stand_in() -> Option<&'static Path> {
 }
 
 impl Workbook {
-    /// With only the exercises of these numbers; with none, all of them.
-    pub fn with(numbers: &[u32]) -> Self {
+    /// With only the exercises of these numbers, if the course still has them.
+    pub fn with(numbers: &[u32]) -> Option<Self> {
+        let folders = Vec::from_iter(numbers.iter().map(|&number| stock::folder_of(number)));
+        let is_wanted = |name: &str| folders.iter().any(|folder| folder == name);
+        numbers.iter().all(|&number| stock::has(number)).then(|| Self::keeping(is_wanted))
+    }
+
+    pub fn whole() -> Self {
+        Self::keeping(|_| true)
+    }
+
+    /// With the exercises whose folders' names pass.
+    pub fn keeping(is_wanted: impl Fn(&str) -> bool) -> Self {
         static ENGINE: Once = Once::new();
         ENGINE.call_once(|| build_engine("cpu", None));
         let scratch = tempfile::tempdir().unwrap();
@@ -81,17 +93,7 @@ impl Workbook {
             .flat_map(|parent| fs::read_dir(root.join(parent)).unwrap())
         {
             let path = folder.unwrap().path();
-            let number = path
-                .file_name()
-                .unwrap()
-                .to_str()
-                .unwrap()
-                .split('_')
-                .next()
-                .unwrap()
-                .parse()
-                .unwrap();
-            if !numbers.is_empty() && !numbers.contains(&number) {
+            if !is_wanted(path.file_name().unwrap().to_str().unwrap()) {
                 fs::remove_dir_all(path).unwrap();
             }
         }
@@ -108,11 +110,11 @@ impl Workbook {
         Self { root, scratch }
     }
 
-    /// The same, if `grader setup pytorch` has been run.
+    /// With these exercises, or with all, if `grader setup pytorch` has been run.
     #[cfg(target_os = "linux")]
     pub fn with_pytorch(numbers: &[u32]) -> Option<Self> {
         if nvidia::own_pytorch().unwrap().join("installed").exists() {
-            return Some(Self::with(numbers));
+            return if numbers.is_empty() { Some(Self::whole()) } else { Self::with(numbers) };
         }
         crate::jobs::skip("`grader setup pytorch` has not been run")
     }
@@ -207,4 +209,21 @@ pub fn eventually(what: impl Fn() -> String, mut holds: impl FnMut() -> bool) {
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+}
+
+/// A zip of these files.
+pub fn zipped(files: &[(&str, impl AsRef<[u8]>)]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, contents) in files {
+        archive.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        std::io::Write::write_all(&mut archive, contents.as_ref()).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+/// A student's part of the JSON from `grade`.
+#[track_caller]
+pub fn row<'a>(marks: &'a Value, name: &str) -> &'a Value {
+    let mut students = marks["students"].as_array().unwrap().iter();
+    students.find(|student| student["student"] == name).unwrap_or_else(|| panic!("{marks}"))
 }

@@ -54,12 +54,7 @@ pub fn holders_add_up(answer: &Value) {
 /// Says that a test is skipped, unless `REQUIRE_PYTORCH` forbids that.
 #[cfg(target_os = "linux")]
 pub fn skip<T>(reason: &str) -> Option<T> {
-    use std::io::Write;
-    assert!(std::env::var_os("REQUIRE_PYTORCH").is_none(), "{reason}");
-    let thread = std::thread::current();
-    // Not `eprintln!`, which the test harness would hide.
-    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap());
-    None
+    crate::stock::skip("REQUIRE_PYTORCH", reason)
 }
 
 impl Project {

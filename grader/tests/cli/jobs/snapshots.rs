@@ -71,7 +71,7 @@ fn an_old_snapshot_has_its_frames_in_a_history_and_its_text_stays_text() {
 
 #[test]
 fn an_exercises_export_can_be_asked_about() {
-    let workbook = Workbook::with(&[1]);
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     workbook.run("export 1 --out run.pickle").expect(0, &[]);
     workbook.run("why run.pickle").expect(0, &["30 steps", "grows 321 KiB a step", "main.rs:49"]);
 }
