@@ -28,7 +28,15 @@ pub fn settings(arguments: &[String]) -> Result<Settings, String> {
         }
     };
     let device = device.to_owned();
-    Ok(Settings { device, capacities, seed, threads: None, heap_limit: None, explain: None })
+    Ok(Settings {
+        device,
+        capacities,
+        seed,
+        threads: None,
+        heap_limit: None,
+        explain: None,
+        film: None,
+    })
 }
 
 /// The capacity of each device in an `exercise.toml`.

@@ -40,7 +40,7 @@ mod witness;
 pub use steps::Steps;
 
 use draws::Draws;
-use explain::Investigator;
+use explain::{Camera, Investigator};
 use kindling::{Device, Generator, MemoryStats, inspect};
 use record::{Counters, Event, Sample};
 use scratch::Scratch;
@@ -68,6 +68,7 @@ pub struct Lab {
     rng: Generator,
     sink: Sink,
     investigator: Option<Rc<Investigator>>,
+    camera: Option<Rc<Camera>>,
     /// The multiplications that ran before `train`, in the GPU's self-test.
     earlier_work: u64,
     /// How many samples are due so far: one before the first step, and one after each.
@@ -122,6 +123,9 @@ impl Lab {
         }
         if let Some(investigator) = &self.investigator {
             investigator.after_step(step);
+        }
+        if let Some(camera) = &self.camera {
+            camera.after_step();
         }
     }
 

@@ -1,7 +1,7 @@
 //! The start and the end of a run.
 
 use crate::draws::Draws;
-use crate::explain::{Investigator, Stop};
+use crate::explain::{Camera, Investigator, Stop};
 use crate::scratch::Scratch;
 use crate::{Lab, alone, gpu, heap, witness};
 use kindling::{Device, Generator, inspect};
@@ -79,6 +79,7 @@ pub fn start() -> Result<Lab, ExitCode> {
     Ok(Lab {
         rng: Generator::new(settings.seed, &devices[0]),
         investigator: settings.explain.map(|inquiry| Investigator::start(inquiry, &devices, &sink)),
+        camera: settings.film.map(|film| Camera::start(film, &devices[0], &sink)),
         earlier_work: inspect::multiplications(None),
         devices,
         sink,
@@ -133,6 +134,9 @@ fn finish(lab: &Lab, result: kindling::Result<()>) -> ExitCode {
     let failure = result.err().as_ref().map(failure);
     let status = if failure.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
     lab.sink.send(Event::End { sample, training: training(lab), failure });
+    if let Some(camera) = &lab.camera {
+        camera.stop();
+    }
     match &lab.investigator {
         Some(investigator) => investigator.conclude(),
         None => lab.sink.send(Event::Work(work(lab))),
@@ -146,7 +150,11 @@ fn finish(lab: &Lab, result: kindling::Result<()>) -> ExitCode {
 fn failure(error: &kindling::Error) -> Failure {
     let inspect::Origin { op, site, .. } = error.origin();
     let describe = |figures| format!("{op}: {figures} (at {}:{})", site.file(), site.line());
-    Failure { message: error.to_string(), shortage: error.out_of_memory().map(describe) }
+    Failure {
+        message: error.to_string(),
+        shortage: error.out_of_memory().map(describe),
+        failed_request: error.out_of_memory().map(|figures| figures.requested as u64),
+    }
 }
 
 fn training(lab: &Lab) -> Training {

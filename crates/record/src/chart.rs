@@ -13,6 +13,7 @@ pub struct Chart {
     pub duration: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Panel {
     pub title: String,
     /// The level before the first step and after each.

@@ -39,6 +39,9 @@ pub struct Curve {
     pub end: Option<Sample>,
     /// Whether the run ended for want of device memory.
     pub out_of_memory: bool,
+    /// The bytes that it then asked for, where that is known.
+    #[serde(skip)]
+    pub failed_request: Option<u64>,
 }
 
 impl Curve {

@@ -73,7 +73,7 @@ impl Failure {
 
     fn upgrade(self) -> crate::Failure {
         let shortage = self.out_of_memory.then(|| self.message.replacen(" out of memory:", "", 1));
-        crate::Failure { message: self.message, shortage }
+        crate::Failure { message: self.message, shortage, failed_request: None }
     }
 }
 

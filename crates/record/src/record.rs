@@ -44,6 +44,8 @@ pub struct Failure {
     pub message: String,
     /// If the device ran out of memory: the op, its figures and its line.
     pub shortage: Option<String>,
+    /// The bytes that the op asked for.
+    pub failed_request: Option<u64>,
 }
 
 /// All that a run said of itself. Judging and explaining work from this, whatever wrote it.
@@ -112,6 +114,7 @@ impl Record {
             Event::End { sample, training, failure } => {
                 self.curve.end = Some(sample);
                 self.curve.out_of_memory = failure.as_ref().is_some_and(|f| f.shortage.is_some());
+                self.curve.failed_request = failure.as_ref().and_then(|f| f.failed_request);
                 self.training = training;
                 self.failure = failure;
             }

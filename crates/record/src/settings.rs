@@ -35,6 +35,17 @@ pub struct Settings {
     pub threads: Option<usize>,
     pub heap_limit: Option<u64>,
     pub explain: Option<Inquiry>,
+    pub film: Option<Film>,
+}
+
+/// Asks for a scene of the first device at each request, and after each step, for the book to play.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Film {
+    /// Step 0 is all that comes before the first, and the step after the last is all that follows.
+    pub first_step: usize,
+    pub last_step: usize,
+    /// A smaller request gets no scene of its own.
+    pub least_bytes: u64,
 }
 
 /// What to look into, as found by an earlier run.

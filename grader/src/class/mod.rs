@@ -4,6 +4,7 @@ pub mod bless;
 pub mod draw;
 pub mod exam;
 pub mod feedback;
+pub mod films;
 pub mod gradescope;
 mod hand_in;
 pub mod handout;

@@ -178,6 +178,7 @@ pub fn evidence_holds(stored: &Reference, fresh: &Reference, stated: Tolerance) 
     let both = stored.second.as_ref().zip(fresh.second.as_ref());
     both.is_some_and(|(old, new)| still_holds(old, new, stated))
         && stored.accounting == fresh.accounting
+        && stored.buggy.failed_request == fresh.buggy.failed_request
         && still_holds(&stored.expected, &fresh.expected, stated)
         && (!is_witnessed || stored.expected.work.is_some() && hooks(stored) == hooks(fresh))
 }

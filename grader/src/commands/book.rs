@@ -1,14 +1,18 @@
 //! `book`: redraws what the book takes from the exercises.
 
 use super::console;
+use crate::class::films;
 use crate::course::Workbook;
 use crate::course::words::command;
 use crate::files::shown;
 use crate::render::{Tone, book};
+use crate::run::Options;
 use anyhow::Result;
 
-pub fn run(workbook: &Workbook, check: bool) -> Result<bool> {
-    let stale = book::refresh(workbook, &workbook.select_on_any_track(&[])?, !check)?;
+pub fn run(workbook: &Workbook, options: &Options, check: bool) -> Result<bool> {
+    let exercises = workbook.select_on_any_track(&[])?;
+    let mut stale = book::refresh(workbook, &exercises, !check)?;
+    stale.extend(book::update(workbook, films::record(workbook, options, &exercises)?, !check)?);
     let (tone, word) = if check { (Tone::Bad, "stale") } else { (Tone::Plain, "changed") };
     let mut lines: Vec<_> =
         stale.iter().map(|path| tone.line(format!("{word}: {}", shown(path)))).collect();

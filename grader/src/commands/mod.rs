@@ -99,7 +99,7 @@ fn run(mut cli: Cli) -> Result<bool> {
         Command::Verify { names, no_attempts, .. } => {
             verify::run(&workbook()?, options, &names, !no_attempts)
         }
-        Command::Book { check } => book::run(&workbook()?, check),
+        Command::Book { check } => book::run(&workbook()?, options, check),
         Command::Handout(arguments) => handout::run(&workbook()?, &arguments),
         Command::Exam(arguments) => exam::run(&workbook()?, options, &arguments),
         Command::Grade(arguments) => grade::run(&workbook()?, options, &arguments),

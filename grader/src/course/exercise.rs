@@ -19,6 +19,12 @@ pub struct Exercise {
 }
 
 impl Exercise {
+    /// One that has no folder, for running a program that is not in the course.
+    pub fn unwritten(slug: &str, manifest: Manifest, language: &'static Language) -> Self {
+        let slug = slug.to_owned();
+        Self { number: 0, slug, path: PathBuf::new(), manifest, solution: None, language }
+    }
+
     /// `01 lost_detach`
     pub fn label(&self) -> String {
         format!("{:02} {}", self.number, self.slug)

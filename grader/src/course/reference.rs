@@ -49,6 +49,8 @@ struct Results {
 struct Evidence {
     format: u32,
     accounting: Option<u32>,
+    /// The bytes that the starter was refused.
+    failed_request: Option<u64>,
     hooks: Curves,
     work: Option<Work>,
     second_seed: Expected,
@@ -91,7 +93,9 @@ impl Reference {
         Ok(reference)
     }
 
-    fn add(&mut self, Evidence { accounting, hooks, work, second_seed, .. }: Evidence) {
+    fn add(&mut self, evidence: Evidence) {
+        let Evidence { accounting, failed_request, hooks, work, second_seed, .. } = evidence;
+        self.buggy.failed_request = failed_request;
         for (curve, counts) in [(&mut self.buggy, hooks.buggy), (&mut self.fixed, hooks.fixed)] {
             let samples = curve.samples.iter_mut().chain(&mut curve.end);
             samples.zip(counts).for_each(|(sample, count)| sample.hooks = count.into());
@@ -132,6 +136,7 @@ impl Reference {
             let evidence = Evidence {
                 format: FORMAT,
                 accounting: self.accounting,
+                failed_request: self.buggy.failed_request,
                 hooks,
                 work,
                 second_seed: second.rounded(),

@@ -10,7 +10,7 @@ pub const STEPS: u64 = 12;
 /// One device with this many bytes after each step, and none at the start and at the end.
 pub fn curve(level: impl Fn(u64) -> u64) -> Curve {
     let samples = (0..=STEPS).map(|step| sample(if step == 0 { 0 } else { level(step) }));
-    Curve { samples: samples.collect(), end: Some(sample(0)), out_of_memory: false }
+    Curve { samples: samples.collect(), end: Some(sample(0)), ..Curve::default() }
 }
 
 pub fn sample(bytes: u64) -> Sample {

@@ -1,7 +1,7 @@
 //! A user's own job as one HTML page.
 
 use super::markup::escape;
-use super::report::{document, preformatted, segment_map};
+use super::report::{document, holders, preformatted, segment_map};
 use super::why::job::{self, Report};
 use super::{Line, svg};
 use crate::why::Input;
@@ -32,14 +32,18 @@ pub fn page(report: &Report<'_>) -> String {
             end: panel.end.map(|(level, _)| (level, 0)),
             ..panel
         };
-        let mut curves = vec![(svg::YOURS, levels), (svg::BUGGY, peaks)];
-        curves.retain(|(_, panel)| !panel.levels.is_empty());
-        let plot =
-            svg::plot_over(title.trim(), chart.bytes, curves, None, chart.duration.as_deref());
-        html += &format!("<figure>{plot}</figure>\n");
+        let series = [(svg::YOURS, levels), (svg::BUGGY, peaks)];
+        let plot = svg::Plot {
+            title: title.trim(),
+            is_in_bytes: chart.bytes,
+            series: series.map(|(pen, panel)| svg::Series { pen, panel, death: None }).into(),
+            budget: None,
+            duration: chart.duration.as_deref(),
+        };
+        html += &format!("<figure>{}</figure>\n", plot.draw());
     }
     html += "</div>\n";
-    html += &preformatted("What holds the memory", &text(report.body()));
+    html += &holders(&text(report.body()));
     if let Some(explanation) = diagnosis.explanation() {
         html += &segment_map(&explanation.on_device().segments);
     }

@@ -1,10 +1,11 @@
 //! A curve as a plot's panel, and its drawing in the terminal.
 
+use super::svg::{Death, Pen, Series};
 use super::{Line, Tone};
 use crate::course::Manifest;
 use crate::judge::{Counter, Focus, Graded};
-use record::Curve;
 use record::chart::{Chart, Panel};
+use record::{Curve, Sample};
 
 /// `allocated`, or `allocated on device 1`.
 pub fn title(focus: Focus, manifest: &Manifest) -> String {
@@ -26,6 +27,24 @@ pub fn panel(focus: Focus, title: &str, curve: &Curve) -> Panel {
         peaks: if peaks { curve.samples.iter().map(peak).collect() } else { Vec::new() },
         end: curve.end.as_ref().map(|end| (counter.level(end, device), peak(end))),
     }
+}
+
+/// The same panel for SVG, which also shows where a run died.
+pub fn series(focus: Focus, pen: Pen, title: &str, curve: &Curve) -> Series {
+    Series { pen, panel: panel(focus, title, curve), death: death(focus, curve) }
+}
+
+fn death(Focus { counter, device, peaks }: Focus, curve: &Curve) -> Option<Death> {
+    let end = curve.end.as_ref().filter(|_| curve.out_of_memory && peaks)?;
+    // A step that fails is sampled too. If memory rose again after that, the loop had ended.
+    let rose_after =
+        |last: &&Sample| end.device(device).peak_allocated > last.device(device).allocated;
+    let failed_step = curve.samples.last().filter(|last| !rose_after(last));
+    Some(Death {
+        is_after_the_steps: failed_step.is_none(),
+        level: counter.peak(failed_step.unwrap_or(end), device),
+        request: curve.failed_request,
+    })
 }
 
 /// The student's curve beside the fixed one. It takes `rows` lines and four more.

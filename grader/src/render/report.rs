@@ -4,7 +4,6 @@ use super::markup::escape;
 use super::{plot, svg, verdict, why};
 use crate::judge::{Counter, Focus, Graded};
 use crate::why::Explanation;
-use record::chart::Panel;
 use record::{Block, Curve, Segment, format_bytes};
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +21,8 @@ pub struct Entry {
 impl Entry {
     pub fn new(graded: &Graded, explanation: Option<&Explanation>) -> Self {
         let slug = escape(&graded.exercise.slug);
-        let label = escape(&graded.exercise.label());
+        // A long name may break after an underscore, and nowhere else.
+        let label = escape(&graded.exercise.label()).replace('_', "_<wbr>");
         Self {
             is_fixed: graded.is_fixed(),
             cells: format!("<td><a href=\"#{slug}\">{label}</a></td><td>{}</td>", badge(graded)),
@@ -75,7 +75,7 @@ pub(super) fn document(title: &str, body: &str) -> String {
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-         <title>{title}</title>\n<style>\n{style}</style>\n<main>\n<h1>{title}</h1>\n\
+         <title>{title}</title>\n<style>\n{style}</style>\n<main id=\"top\">\n<h1>{title}</h1>\n\
          {body}</main>\n</html>\n",
         style = include_str!("../../templates/report.css"),
     )
@@ -88,6 +88,13 @@ fn badge(graded: &Graded) -> String {
 
 pub(super) fn preformatted(heading: &str, text: &str) -> String {
     format!("<h3>{heading}</h3>\n<pre tabindex=\"0\">{}</pre>\n", escape(text.trim_end()))
+}
+
+/// Each line is a block, so that on a phone it wraps under its own text and not under the sizes.
+pub(super) fn holders(text: &str) -> String {
+    let line = |line: &str| format!("<span>{}</span>\n", escape(line));
+    let lines: String = text.trim_end().lines().map(line).collect();
+    format!("<h3>What holds the memory</h3>\n<pre class=\"holders\">{lines}</pre>\n")
 }
 
 fn section(graded: &Graded, explanation: Option<&Explanation>) -> String {
@@ -106,21 +113,19 @@ fn section(graded: &Graded, explanation: Option<&Explanation>) -> String {
         html += &preformatted("The compiler's message", message);
     }
     if let Some(explanation) = explanation {
+        // So wide that nothing is wrapped here: the browser knows the real width.
         let lines = why::lines(
             graded,
             Some(explanation),
-            why::Room { width: 100, height: 60, cuts_code: false },
+            why::Room { width: 2000, height: 60, cuts_code: false },
         );
-        html += &preformatted(
-            "What holds the memory",
-            &lines.iter().map(|line| line.text()).collect::<Vec<_>>().join("\n"),
-        );
+        html += &holders(&Vec::from_iter(lines.iter().map(|line| line.text())).join("\n"));
         html += &segment_map(&explanation.on_device().segments);
     }
     if !graded.run.output.trim().is_empty() {
         html += &preformatted("What the program printed", &graded.run.output);
     }
-    html + "</section>\n"
+    html + "<p><a href=\"#top\">Back to the top</a></p>\n</section>\n"
 }
 
 fn plots(graded: &Graded) -> String {
@@ -138,26 +143,29 @@ fn plots(graded: &Graded) -> String {
 }
 
 fn figure(graded: &Graded, focus: Focus) -> String {
-    let curves = vec![
-        (svg::YOURS, panel(focus, "yours", graded.curve())),
-        (svg::BUGGY, panel(focus, "buggy", &graded.reference.buggy)),
-        (svg::FIXED, panel(focus, "fixed", &graded.reference.fixed)),
-    ];
     let peak = if focus.peaks { "peak " } else { "" };
-    let title = format!("{peak}{}", plot::title(focus, &graded.exercise.manifest));
-    let budget = focus.budget(graded.standard());
-    let plot = svg::plot(&title, focus.counter.is_in_bytes(), curves, budget);
-    format!("<figure>{plot}</figure>\n")
+    let plot = svg::Plot {
+        title: &format!("{peak}{}", plot::title(focus, &graded.exercise.manifest)),
+        is_in_bytes: focus.counter.is_in_bytes(),
+        series: vec![
+            series(focus, svg::YOURS, "yours", graded.curve()),
+            series(focus, svg::BUGGY, "buggy", &graded.reference.buggy),
+            series(focus, svg::FIXED, "fixed", &graded.reference.fixed),
+        ],
+        budget: focus.budget(graded.standard()),
+        duration: None,
+    };
+    format!("<figure>{}</figure>\n", plot.draw())
 }
 
 /// Three curves with both levels and peaks would be a tangle, so a plot of peaks has only those.
-fn panel(focus: Focus, title: &str, curve: &Curve) -> Panel {
-    let panel = plot::panel(focus, title, curve);
-    if !focus.peaks {
-        return panel;
+fn series(focus: Focus, pen: svg::Pen, title: &str, curve: &Curve) -> svg::Series {
+    let mut series = plot::series(focus, pen, title, curve);
+    if focus.peaks {
+        series.panel.levels = std::mem::take(&mut series.panel.peaks);
+        series.panel.end = series.panel.end.map(|(_, peak)| (peak, 0));
     }
-    let end = panel.end.map(|(_, peak)| (peak, 0));
-    Panel { levels: panel.peaks, peaks: Vec::new(), end, ..panel }
+    series
 }
 
 pub(super) fn segment_map(segments: &[Segment]) -> String {

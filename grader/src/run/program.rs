@@ -109,6 +109,7 @@ impl<'a> Program<'a> {
             threads: self.runner.threads,
             heap_limit: Some(limits.memory),
             explain: job.explain,
+            film: job.film,
         };
         let folder = self.bench.folder.join("run");
         let _ = fs::remove_dir_all(&folder);

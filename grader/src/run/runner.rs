@@ -8,7 +8,7 @@ use crate::course::{Exercise, RUST, Source, Workbook};
 use crate::files;
 use crate::judge::{Outcome, Run};
 use anyhow::{Result, bail};
-use record::Inquiry;
+use record::{Film, Inquiry};
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -42,12 +42,20 @@ pub struct Job<'a> {
     pub source: &'a Source,
     pub seed: u64,
     pub explain: Option<Inquiry>,
+    pub film: Option<Film>,
     pub cancel: Option<&'a AtomicBool>,
 }
 
 impl<'a> Job<'a> {
     pub fn new(exercise: &'a Exercise, source: &'a Source) -> Self {
-        Self { exercise, source, seed: record::DEFAULT_SEED, explain: None, cancel: None }
+        Self {
+            exercise,
+            source,
+            seed: record::DEFAULT_SEED,
+            explain: None,
+            film: None,
+            cancel: None,
+        }
     }
 }
 

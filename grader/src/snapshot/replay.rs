@@ -127,7 +127,12 @@ impl<'a> Replay<'a> {
         let starts = std::iter::once(&0).chain(boundaries);
         let samples = starts.zip(boundaries).map(|(&from, &to)| self.sample(from, to)).collect();
         let end = self.sample(boundaries.last().copied().unwrap_or(0), self.trace.len());
-        Curve { samples, end: Some(end), out_of_memory: self.shortage().is_some() }
+        Curve {
+            samples,
+            end: Some(end),
+            out_of_memory: self.shortage().is_some(),
+            failed_request: None,
+        }
     }
 
     fn timeline(&self) -> Option<Timeline> {

@@ -1,7 +1,10 @@
 //! Gathers the evidence for `why`, at a moment that the grader names.
 
+mod camera;
 mod handles;
 mod scene;
+
+pub use camera::Camera;
 
 use crate::heap;
 use crate::session::Sink;

@@ -61,7 +61,6 @@ pub struct Version {
     pub alone: Vec<Verdict>,
 }
 
-/// An exercise that has no folder yet.
 fn unwritten(
     plan: &Plan<'_>,
     language: &'static Language,
@@ -69,8 +68,7 @@ fn unwritten(
     budget: u64,
 ) -> Result<Exercise> {
     let manifest = Manifest::parse(&written::manifest(plan, &[language], budget, false)?)?;
-    let slug = slug.to_owned();
-    Ok(Exercise { number: 0, slug, path: Default::default(), manifest, solution: None, language })
+    Ok(Exercise::unwritten(slug, manifest, language))
 }
 
 /// The usual budget lies between the starter's peak and the solution's, and a large fault would make

@@ -14,8 +14,8 @@ const SETTINGS: &str = "book/book.toml";
 
 pub fn for_students(mut whole: Tree, exercises: &[Exercise]) -> Result<Tree> {
     whole.retain(|name, _| name.starts_with("book/"));
-    files::edit_text(&mut whole, book::SUMMARY, |text| {
-        let summary = book::with_course(text, exercises)?;
+    list(&mut whole, exercises)?;
+    files::edit_text(&mut whole, book::SUMMARY, |summary| {
         let is_for_students =
             |line: &&str| !line.contains("](instructors/") && *line != "# For instructors";
         Ok(summary.lines().filter(is_for_students).map(|line| format!("{line}\n")).collect())
@@ -61,6 +61,14 @@ pub fn for_students(mut whole: Tree, exercises: &[Exercise]) -> Result<Tree> {
         tree.extend(book::question_files(exercise)?.map(|(name, text)| (name, text.into_bytes())));
     }
     Ok(tree)
+}
+
+/// Makes the pages that list the course list these exercises.
+pub fn list(tree: &mut Tree, exercises: &[Exercise]) -> Result<()> {
+    for (page, with_exercises) in book::LISTS {
+        files::edit_text(tree, page, |text| with_exercises(text, exercises))?;
+    }
+    Ok(())
 }
 
 fn text_of(contents: Option<&Vec<u8>>) -> String {

@@ -51,7 +51,7 @@ pub fn from(workbook: &Workbook, path: &Path) -> Result<Handout> {
         }
     }
     all.sort_by_key(|exercise| exercise.number);
-    files::edit_text(&mut tree, book::SUMMARY, |summary| book::with_course(summary, &all))?;
+    super::book::list(&mut tree, &all)?;
 
     // Copying a folder by hand often loses the hidden ledger. Then whatever differs is kept.
     let has_a_ledger = workbook.root.join(ledger::FILE).exists();

@@ -1,0 +1,117 @@
+//! Records what the book plays op by op: the steps that an exercise's page asks for, and the lab's
+//! examples.
+
+use crate::course::{Exercise, Manifest, RUST, Reference, Source, Workbook};
+use crate::files::{self, shown};
+use crate::render::book::film::{self, Reel};
+use crate::render::book::{self, GENERATED};
+use crate::run::{DeviceChoice, Job, Options, Runner};
+use anyhow::{Context, Result, ensure};
+use record::Film;
+use std::collections::BTreeMap;
+
+const EXAMPLES: &str = "crates/lab/examples";
+const PICTURES: &str = "book/src/pictures";
+const EXAMPLE_MANIFEST: &str = r#"
+    format = 1
+    title = "An example"
+    chapter = "None"
+    symptom = "None"
+    hints = []
+    points = 0
+    minutes = 1
+"#;
+/// A request gets a frame if it is at least this part of the starter's peak.
+const LEAST_PART: u64 = 500;
+
+/// One picture that is to be made.
+struct Shoot {
+    /// From the workbook's root.
+    file: String,
+    exercise: Exercise,
+    film: Film,
+    /// Two are played side by side. One is drawn after each step, with what it prints as captions.
+    programs: Vec<Source>,
+}
+
+/// The name and the text of each file.
+pub fn record(
+    workbook: &Workbook,
+    options: &Options,
+    exercises: &[Exercise],
+) -> Result<BTreeMap<String, String>> {
+    let mut shoots = examples(workbook)?;
+    for exercise in exercises {
+        shoots.extend(asked_for_by_the_page(workbook, exercise)?);
+    }
+    if shoots.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let options = Options { device: DeviceChoice::Cpu, ..options.clone() };
+    let runner = Runner::new(&workbook.in_language(&RUST), &options)?.shared_by(shoots.len());
+    let made = |shoot: &Shoot| Ok((shoot.file.clone(), picture(&runner, shoot)?));
+    Ok(runner.each("Recording", &shoots, made)?.into_iter().collect())
+}
+
+fn picture(runner: &Runner, Shoot { file, exercise, film, programs }: &Shoot) -> Result<String> {
+    let mut reels = Vec::new();
+    for (name, source) in ["Buggy", "Fixed"].into_iter().zip(programs) {
+        let run = runner.run(Job { film: Some(*film), ..Job::new(exercise, source) })?;
+        let failure = run.outcome.finding().filter(|_| !run.record.curve.out_of_memory);
+        ensure!(
+            failure.is_none() && !run.record.scenes.is_empty(),
+            "{file} cannot be recorded. {}",
+            failure.map_or("The program has no such step.".to_owned(), |it| it.message)
+        );
+        if programs.len() == 1 {
+            return Ok(film::strip(&run.record.scenes[1..], &run.output));
+        }
+        reels.push(Reel { name, source: source.clone(), scenes: run.record.scenes });
+    }
+    Ok(film::player(&reels))
+}
+
+/// A page asks with a comment such as `<!-- steps: 2 -->` or `<!-- steps: 1 to 3 -->`.
+fn asked_for_by_the_page(workbook: &Workbook, exercise: &Exercise) -> Result<Option<Shoot>> {
+    let path = workbook.root.join(book::page_path(&exercise.slug));
+    let page = files::read_text(&path).unwrap_or_default();
+    let Some((_, rest)) = page.split_once("<!-- steps:") else { return Ok(None) };
+    let steps = rest.split("-->").next().unwrap_or_default();
+    let (first, last) = steps.split_once("to").unwrap_or((steps, steps));
+    let number = |text: &str| {
+        let advice = || format!("{}: write `steps: 2`, or `steps: 1 to 3`", shown(&path));
+        text.trim().parse().with_context(advice)
+    };
+    let exercise = workbook.in_language(&RUST).exercise(&exercise.slug)?;
+    let own_peak = |it: &record::Sample| it.device(0).peak_requested - it.device(0).workspace;
+    let least_bytes = Reference::load(&exercise)?.buggy.highest(own_peak) / LEAST_PART;
+    Ok(Some(Shoot {
+        file: format!("{GENERATED}/{}.steps.answer.md", exercise.slug),
+        film: Film { first_step: number(first)?, last_step: number(last)?, least_bytes },
+        programs: vec![exercise.starter()?, exercise.solution_source()?],
+        exercise,
+    }))
+}
+
+/// An example named `x_buggy` is played beside `x_fixed`.
+fn examples(workbook: &Workbook) -> Result<Vec<Shoot>> {
+    let mut programs = BTreeMap::<String, Vec<Source>>::new();
+    let mut paths = files::entries(&workbook.root.join(EXAMPLES)).unwrap_or_default();
+    paths.sort();
+    for path in paths {
+        if let Some(name) = files::name_of(&path).strip_suffix(RUST.extension) {
+            let slug = name.trim_end_matches("_buggy").trim_end_matches("_fixed");
+            let source = Source::of_text(&RUST, &files::read_text(&path)?);
+            programs.entry(slug.to_owned()).or_default().push(source);
+        }
+    }
+    let shoot = |(slug, programs): (String, _)| {
+        Ok(Shoot {
+            file: format!("{PICTURES}/{slug}.html"),
+            exercise: Exercise::unwritten(&slug, Manifest::parse(EXAMPLE_MANIFEST)?, &RUST),
+            film: Film { first_step: 0, last_step: usize::MAX, least_bytes: 4096 },
+            programs,
+        })
+    };
+    programs.into_iter().map(shoot).collect()
+}
