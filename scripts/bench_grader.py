@@ -114,7 +114,7 @@ def watch_mode(work: Path, clone: Path) -> None:
 
     def wait_for(words: str) -> None:
         """Until they are on the screen, and nothing is running."""
-        while words not in (screen := tmux("capture-pane", "-p")) or "running" in screen:
+        while words not in (screen := tmux("capture-pane", "-p")) or "running…" in screen:
             time.sleep(0.02)
 
     def save(main: Path, number: int) -> float:

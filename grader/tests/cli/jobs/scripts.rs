@@ -194,11 +194,11 @@ fn a_scripts_report_and_export_agree_with_why() {
 fn the_book_has_a_lesson_for_pythons_own_traps() {
     let Some(project) = Project::with_pytorch() else { return };
     for (name, title) in [
-        ("cached_method", "keeps its keys"),
-        ("kept_errors", "a retry"),
-        ("autocast_cache", "Autocast's"),
+        ("cached_method", "Python's own traps: A cache that keeps its keys"),
+        ("kept_errors", "The second try fails too"),
+        ("autocast_cache", "Half the precision"),
     ] {
         project.copy(&super::case("scripts").join(name).join("buggy.py"), "train.py");
-        project.run("why train.py").expect(0, &["Lesson: \"Your own job:", title]);
+        project.run("why train.py").expect(0, &["Lesson:", title]);
     }
 }

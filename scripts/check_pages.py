@@ -1,0 +1,208 @@
+"""Drives the built book in Chromium: `check_pages.py BOOK`, after `mdbook build BOOK`.
+
+It tries the widgets, the questions, the searches and a phone's width, and holds the calculator against the engine.
+"""
+
+import itertools
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from playwright.sync_api import Browser, Page, expect, sync_playwright
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILT = Path(sys.argv[1]).resolve() / "book"
+EXERCISES = sorted(set(BUILT.glob("exercises/*.html")) - {BUILT / "exercises/all-stories.html"})
+SIZES = ["layers", "width", "heads", "vocabulary", "context", "batch"]
+OPTIONS = ["autocast", "scores", "checkpoint", "fused"]
+# Each has its peak in another term: the logits, the weights, the scores and the activations.
+MODELS = [
+    (12, 768, 12, 50257, 1024, 8),
+    (8, 4096, 32, 32000, 512, 1),
+    (4, 256, 8, 1000, 4096, 2),
+    (24, 512, 4, 96, 128, 64),
+]
+
+UNFOLD = """async () => {
+    document.querySelectorAll("details").forEach((fold) => (fold.open = true));
+    for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
+}"""
+TOO_WIDE = """() => [...document.querySelectorAll("html, main, .table-wrapper, .language-diff, .steps, .question")]
+    .filter((it) => it.scrollWidth > it.clientWidth + 1).map((it) => it.className || it.tagName)"""
+COLOURS = "(line) => [getComputedStyle(line).color, getComputedStyle(line).backgroundColor]"
+
+
+def visit(page: Page, path: str | Path, suffix: str = "") -> None:
+    page.goto((BUILT / path).as_uri() + suffix)
+
+
+def check_a_phone(page: Page) -> None:
+    for path in sorted(
+        set(BUILT.rglob("*.html")) - {*BUILT.glob("pictures/*"), BUILT / "print.html", BUILT / "404.html"}
+    ):
+        visit(page, path)
+        page.evaluate(UNFOLD)
+        assert not page.evaluate(TOO_WIDE), f"{path}: {page.evaluate(TOO_WIDE)}"
+
+
+def luminance(colour: str) -> float:
+    """As WCAG defines it."""
+    channels = [int(number) / 255 for number in re.findall(r"\d+", colour)]
+    linear = [c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels]
+    return sum(weight * c for weight, c in zip([0.2126, 0.7152, 0.0722], linear))
+
+
+def check_diffs(page: Page) -> None:
+    for theme in ["light", "rust", "coal", "navy", "ayu"]:
+        page.evaluate("(theme) => localStorage.setItem('mdbook-theme', theme)", theme)
+        visit(page, "exercises/lost_detach.html")
+        expect(page.locator(f"html.{theme}")).to_have_count(1)
+        for kind in [".hljs-addition", ".hljs-deletion"]:
+            darker, lighter = sorted(map(luminance, page.locator(kind).first.evaluate(COLOURS)))
+            assert (lighter + 0.05) / (darker + 0.05) >= 7, f"{kind} in {theme}"
+
+
+def check_searches(page: Page) -> None:
+    def search(words: str) -> list[str]:
+        visit(page, "introduction.html")
+        page.keyboard.press("s")
+        page.locator("#mdbook-searchbar").press_sequentially(words)
+        expect(page.locator("#mdbook-searchresults-header")).to_contain_text(f"'{words}'")
+        links = page.locator("#mdbook-searchresults a").evaluate_all("(links) => links.map((it) => it.href)")
+        return [link.removeprefix(BUILT.as_uri() + "/").split("?")[0] for link in links]
+
+    for words, wanted in [
+        ("retain_graph", "memory.html"),
+        ("no_grad", "memory.html"),
+        ("detach", "memory.html"),
+        ("OOM", "your-own-job.html"),
+        ("lru_cache", "python.html"),
+        ("gradient checkpointing", "checkpointing.html"),
+        ("KV cache", "transformers.html"),
+        ("A high plateau", "exercises/replay_buffer.html"),
+        ("A slow drip", "exercises/loss_list.html"),
+        ("greenhouses", "exercises/replay_buffer.html"),
+    ]:
+        assert (found := search(words))[:1] == [wanted], f"{words}: {found}"
+    # This word is in an answer alone.
+    assert "q_loss" in (BUILT / "exercises/replay_buffer.html").read_text() and search("q_loss") == []
+
+
+def check_questions(page: Page) -> None:
+    for path in EXERCISES:
+        visit(page, path)
+        assert not page.locator("nav a[href*='#']").count(), f"{path}: the sidebar leads into the page"
+        question, reply = page.locator(".question"), page.locator(".question output")
+        if figure := question.get_attribute("data-figure"):
+            right = int(page.locator(".figures").get_attribute(f"data-{figure}") or 0)
+            right //= int(question.get_attribute("data-per") or 1)
+            assert right > 0, path
+            for typed, words in [(f"{right:,} B", "Right"), (f"{2 * right} bytes", "too high"), ("some", "Type a")]:
+                question.locator("input").fill(typed)
+                page.keyboard.press("Enter")
+                expect(reply).to_contain_text(words)
+        else:
+            replies = []
+            for choice in question.get_by_role("radio").all():
+                choice.check()
+                replies.append(reply.inner_text())
+            assert sum("Right" in text for text in replies) == 1 and len(set(replies)) > 2, f"{path}: {replies}"
+
+    # As a reader works them out from the question's own words.
+    for slug, typed in [
+        ("lost_detach", 256 * (64 + 2 * 128) * 4 / 1024),
+        ("lingering_scheduler", 74_497 * 4 * 4 / 1024),
+        ("loss_list", 512),
+        ("replay_buffer", 13 * (8 + 192) * 4 / 1024),
+        ("eval_with_graph", 2),
+        ("small_view", 1),
+        ("resumed_checkpoint", 6),
+        ("large_vocabulary", 16),
+        ("long_context", "6,25"),
+        ("long_evaluation", 30),
+        ("deep_finetune", 1.5 + 12 * 96 / 1024),
+    ]:
+        visit(page, f"exercises/{slug}.html")
+        page.locator(".question input").fill(str(typed))
+        page.get_by_role("button", name="Check").click()
+        expect(page.locator(".question output"), slug).to_contain_text("Right")
+
+
+def check_the_steps(page: Page) -> None:
+    visit(page, "memory.html")
+    widget = page.locator(".steps")
+    widget.get_by_role("slider").focus()
+    seen = []
+    while not seen or seen[-1] != widget.inner_text():
+        seen.append(widget.inner_text())
+        page.keyboard.press("ArrowRight")
+    assert page.url.endswith("memory.html"), "an arrow key turned the page"
+    story = r"linear at.*first\.forward\(x\).*the output of tanh.*backward at.*optimizer\.step\(\).*Step 2 is over"
+    assert re.search(story, "".join(seen), re.DOTALL)
+    expect(widget.locator("ul")).to_contain_text("2 × 256 KiB")
+    widget.get_by_label("Fixed").check()
+    expect(widget.locator("ul")).to_have_text("nothing")
+
+    with_steps = [path for path in EXERCISES if 'class="steps"' in path.read_text()]
+    assert len(with_steps) >= 10
+    for path in with_steps:
+        visit(page, path, "#step-through-it")
+        peaks = []
+        for name in ["Buggy", "Fixed"]:
+            widget.get_by_label(name).check()
+            widget.get_by_role("button", name="Peak").click()
+            assert widget.locator(".code div").nth(2).inner_text().strip(), path
+            peaks.append(widget.locator(".counters").inner_text())
+        assert peaks[0] != peaks[1], path
+
+
+def check_without_scripts(browser: Browser) -> None:
+    page = browser.new_page(java_script_enabled=False)
+    visit(page, "memory.html")
+    expect(page.locator(".stills .segment").first).to_be_visible()
+    visit(page, "exercises/stored_output.html")
+    expect(page.locator(".question input[checked]")).to_be_hidden()
+
+
+def check_the_calculator(page: Page) -> None:
+    visit(page, "transformers.html")
+    before = page.locator(".calculator strong").inner_text()
+    page.get_by_label("checkpoints").check()
+    expect(page.locator(".calculator strong")).not_to_have_text(before)
+    page.get_by_label("layers").fill("0")
+    expect(page.locator(".calculator output")).to_contain_text("above zero")
+
+    errors = {"weights": 0.0, "saved": 0.0, "peak": 0.0}
+    for sizes, flags in itertools.product(MODELS, itertools.product([False, True], repeat=len(OPTIONS))):
+        arguments = [*map(str, sizes), *itertools.compress(OPTIONS, flags)]
+        command = ["cargo", "run", "-q", "-p", "kindling", "--example", "transformer_memory", "--", *arguments]
+        measured = map(int, subprocess.check_output(command, cwd=ROOT).split())
+        calculated = page.evaluate("(model) => transformerMemory(model)", dict(zip(SIZES + OPTIONS, sizes + flags)))
+        for name, due, limit in zip(errors, measured, [0, 0.01, 0.02]):
+            error = abs(calculated[name] / due - 1)
+            assert error <= limit, f"{arguments}: {name} is {calculated[name]}, and {due} on the engine"
+            errors[name] = max(errors[name], error)
+    print("The calculator's largest errors:", ", ".join(f"{name} {error:.1%}" for name, error in errors.items()))
+
+
+def main() -> None:
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 390, "height": 800})
+        problems: list[str] = []
+        page.on("pageerror", lambda error: problems.append(f"{page.url}: {error}"))
+        page.on("request", lambda it: problems.append(it.url) if it.url.startswith("http") else None)
+        check_a_phone(page)
+        check_diffs(page)
+        page.set_viewport_size({"width": 1200, "height": 800})
+        for check in [check_searches, check_questions, check_the_steps, check_the_calculator]:
+            check(page)
+        check_without_scripts(browser)
+        assert not problems, problems
+    print("The book works in Chromium.")
+
+
+if __name__ == "__main__":
+    main()
