@@ -61,6 +61,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         workbook = Path(name) / "workbook"
         grader(ROOT, "init", workbook)
+        # That builds the engine, which cargo will not do once there are no exercises.
+        grader(workbook, "doctor", "--device", "cpu")
         for folder in [*workbook.glob("exercises/*"), *workbook.glob("solutions/*")]:
             shutil.rmtree(folder)
         check(workbook, arguments.seeds, arguments.track)

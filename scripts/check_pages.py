@@ -111,7 +111,7 @@ def check_questions(page: Page) -> None:
             assert sum("Right" in text for text in replies) == 1 and len(set(replies)) > 2, f"{path}: {replies}"
 
     # As a reader works them out from the question's own words.
-    for slug, typed in [
+    for slug, answer in [
         ("lost_detach", 256 * (64 + 2 * 128) * 4 / 1024),
         ("lingering_scheduler", 74_497 * 4 * 4 / 1024),
         ("loss_list", 512),
@@ -125,7 +125,7 @@ def check_questions(page: Page) -> None:
         ("deep_finetune", 1.5 + 12 * 96 / 1024),
     ]:
         visit(page, f"exercises/{slug}.html")
-        page.locator(".question input").fill(str(typed))
+        page.locator(".question input").fill(str(answer))
         page.get_by_role("button", name="Check").click()
         expect(page.locator(".question output"), slug).to_contain_text("Right")
 
@@ -134,7 +134,7 @@ def check_the_steps(page: Page) -> None:
     visit(page, "memory.html")
     widget = page.locator(".steps")
     widget.get_by_role("slider").focus()
-    seen = []
+    seen: list[str] = []
     while not seen or seen[-1] != widget.inner_text():
         seen.append(widget.inner_text())
         page.keyboard.press("ArrowRight")

@@ -96,7 +96,8 @@ fn main() -> Result<()> {
     let forward = || {
         let _guard = has("autocast").then(autocast);
         let mut x = words.forward(&tokens)?;
-        for block in blocks.iter().cloned() {
+        for block in &blocks {
+            let block = block.clone();
             x = match has("checkpoint") {
                 true => checkpoint(move |x| block.forward(x), &x)?,
                 false => block.forward(&x)?,

@@ -164,3 +164,61 @@ fn the_grader_works_in_a_workbook_of_release_0_1() {
     );
     run("grade class/a --only 2,4").expect(0, &["a,1,0,1,"]);
 }
+
+#[test]
+fn an_exercise_of_release_0_2_is_still_sound_and_in_the_book() {
+    let workbook = stored_with("0.2");
+    workbook.run("verify").expect(0, &["3 attempts as stated", "1 of 1 sound"]);
+    workbook.run("book").expect(0, &[]);
+    let [question, steps] = ["md", "steps.answer.md"]
+        .map(|ending| workbook.read(&format!("book/src/generated/kept_losses.{ending}")));
+    assert!(question.contains("data-buggy-growth=\"512\"") && steps.contains("Step 2 is over"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_pytorch_track_of_release_0_2_is_still_sound() {
+    if Workbook::with_pytorch(&[]).is_some() {
+        let workbook = stored_with("0.2");
+        workbook.run("verify --track pytorch --timeout 120").expect(0, &["1 of 1 sound"]);
+    }
+}
+
+#[test]
+fn progress_and_a_handout_of_release_0_2_are_whole() {
+    let workbook = stored_with("0.2");
+    workbook.run("list --track pytorch").expect(0, &["✗ 01 kept_losses grows"]);
+    workbook.run("hint 1 --track pytorch").expect(0, &["Hint 2 of 3"]);
+    // This handout was interrupted after it had written its rustfmt.toml.
+    workbook.write("rustfmt.toml", "# newer");
+    workbook.write("handout/README.md", "my notes");
+    workbook.run("handout handout").expect(0, &["kept as edited: README.md"]);
+    assert_eq!(workbook.read("handout/rustfmt.toml"), "# newer");
+}
+
+#[test]
+fn an_exam_of_release_0_2_is_marked_and_its_case_draws_the_same_paper() {
+    let workbook = stored_with("0.2");
+    let paths = files_in(&workbook.root.join("exam/key/s1/src"));
+    let key = || Vec::from_iter(paths.iter().map(|path| fs::read(path).unwrap()));
+    let stored = key();
+    for (path, bytes) in paths.iter().zip(&stored) {
+        workbook.write(&format!("class/s1/src/{}", path.file_name().unwrap().display()), bytes);
+    }
+    workbook.run("grade class/s1 --exam exam").expect(0, &["s1,10,10,10"]);
+
+    fs::remove_dir_all(workbook.root.join("exam/key")).unwrap();
+    workbook.write("roster.csv", "id\ns1");
+    workbook.run("exam roster.csv --out exam").expect(0, &["1 written"]);
+    assert!(key() == stored);
+}
+
+#[test]
+fn a_run_record_of_release_0_2_is_judged_and_explained() {
+    let workbook = stored_with("0.2");
+    let record = folder_of("0.2").join("records/kept_losses.jsonl");
+    let program = format!("fn main() {{ std::fs::copy({record:?}, \"record.jsonl\").unwrap(); }}");
+    workbook.write("stored/main.rs", program);
+    let words = ["grows 4 B a step", "24 tensors from mse_loss", "kept in Vec → Tensor"];
+    workbook.run("why kept_losses --source stored").expect(0, &words);
+}

@@ -35,11 +35,12 @@ pub(super) fn set_variables(command: &mut Command, bench: &Bench<'_>) {
     for name in ["CARGO_PKG_NAME", "CARGO_CRATE_NAME", "CARGO_BIN_NAME"] {
         command.env(name, &bench.slug);
     }
+    // An exercise has the workspace's version, as the grader does.
     let version = [
-        ("VERSION", "0.1.0"),
-        ("VERSION_MAJOR", "0"),
-        ("VERSION_MINOR", "1"),
-        ("VERSION_PATCH", "0"),
+        ("VERSION", env!("CARGO_PKG_VERSION")),
+        ("VERSION_MAJOR", env!("CARGO_PKG_VERSION_MAJOR")),
+        ("VERSION_MINOR", env!("CARGO_PKG_VERSION_MINOR")),
+        ("VERSION_PATCH", env!("CARGO_PKG_VERSION_PATCH")),
     ];
     let empty = "VERSION_PRE AUTHORS DESCRIPTION HOMEPAGE LICENSE LICENSE_FILE README REPOSITORY RUST_VERSION";
     for (name, value) in version.into_iter().chain(empty.split(' ').map(|name| (name, ""))) {
