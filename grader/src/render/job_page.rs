@@ -2,7 +2,8 @@
 
 use super::markup::escape;
 use super::report::{document, holders, preformatted, segment_map};
-use super::why::job::{self, Report};
+use super::why::job::Report;
+use super::why::job_charts::charts;
 use super::{Line, svg};
 use crate::why::Input;
 use record::chart::Panel;
@@ -17,7 +18,7 @@ pub fn page(report: &Report<'_>) -> String {
         escape(&text(report.heading())).replace('\n', "<br>"),
         diagnosis.verdict()
     );
-    for mut chart in job::charts(diagnosis) {
+    for mut chart in charts(diagnosis) {
         let panel = chart.panels.remove(0);
         let title = format!("{} {}", chart.counter, panel.title);
         let peaks = Panel {
