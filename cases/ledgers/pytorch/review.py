@@ -5,7 +5,7 @@ from entries import CONTEXT
 from model import Transformer
 from torch import Tensor
 
-SUGGESTIONS = 10
+SUGGESTIONS = 14
 
 
 @torch.no_grad()

@@ -5,7 +5,7 @@ use crate::model::Transformer;
 use kindling::nn::Module;
 use kindling::{Result, Tensor};
 
-const SUGGESTIONS: usize = 10;
+const SUGGESTIONS: usize = 14;
 
 pub fn mean_loss(model: &Transformer, pages: &Tensor) -> Result<f32> {
     let _guard = kindling::no_grad();

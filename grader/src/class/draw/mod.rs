@@ -51,9 +51,8 @@ pub fn draw(
         if unfit.len() == MOST_UNFIT {
             bail!("{MOST_UNFIT} draws were unfit. `verify --cases` says more.\n{}", unfit[0]);
         }
-        runners
-            .workbook()
-            .warn("one draw was unfit, and is passed over; `verify --cases` may say why");
+        let why = unfit[unfit.len() - 1].lines().next().unwrap_or_default();
+        runners.workbook().warn(&format!("one draw was unfit, and is passed over: {why}"));
     }
     bail!(
         "the cases give no new draw. Widen the ranges of their sizes, or add faults that edit different lines."
