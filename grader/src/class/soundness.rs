@@ -78,7 +78,8 @@ fn leaks_nothing(curve: &Curve, standard: Standard<'_>) -> Result<(), String> {
             ));
         }
     }
-    let heap_rise = |curve| Thirds::of(Counter::HostHeap, curve, 0).rise();
+    // Libraries fill their caches in the first steps, which is no leak.
+    let heap_rise = |curve| Thirds::of(Counter::HostHeap, curve, 0).late_rise();
     if manifest.judges(Judged::HostHeap) && heap_rise(curve) > heap_rise(&reference.buggy) / 10.0 {
         return Err(
             "The solution leaks: its host heap grows by more than a tenth of the starter's."
@@ -204,4 +205,24 @@ fn heap_holds(stored: &Reference, fresh: &Reference, manifest: &Manifest) -> boo
     // The rule for a leak that has moved to the host allows at least twice this much a step.
     let grows = |device| Thirds::of(Counter::Requested, &fresh.buggy, device).rises_twice();
     !(0..manifest.device_count()).any(grows) || agrees(&stored.fixed, &fresh.fixed, 32.0 * 1024.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::judge::examples::{Example, flat};
+
+    fn with_heap(kib: impl Fn(u64) -> u64) -> Curve {
+        let mut curve = flat();
+        (0..).zip(&mut curve.samples).for_each(|(step, it)| it.host_heap = kib(step) << 10);
+        curve
+    }
+
+    #[test]
+    fn a_heap_that_warms_up_is_no_leak_and_one_that_keeps_growing_is() {
+        let example = Example::new(with_heap(|step| 64 * step), "judge = ['host_heap']");
+        let standard = example.standard();
+        assert!(leaks_nothing(&with_heap(|step| 50 * step.min(3)), standard).is_ok());
+        assert!(leaks_nothing(&with_heap(|step| 7 * step), standard).is_err());
+    }
 }

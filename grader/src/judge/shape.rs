@@ -32,6 +32,11 @@ impl Thirds {
         self.lows[2].saturating_sub(self.lows[0]) as f64
     }
 
+    /// From the second third to the last, which leaves out a warm-up.
+    pub fn late_rise(&self) -> f64 {
+        self.lows[2].saturating_sub(self.lows[1]) as f64
+    }
+
     pub fn per_step(&self) -> f64 {
         self.rise() / self.steps as f64
     }
