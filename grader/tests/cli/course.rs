@@ -41,7 +41,9 @@ fn every_starter_and_solution_gives_its_snapshot() {
 #[test]
 fn the_cuda_stand_in_gives_the_same_curves_and_verdicts() {
     let Some(libraries) = stand_in() else { return };
-    let workbook = Workbook::whole();
+    let Some(workbook) = Workbook::with(&Vec::from_iter(stock::sample(stock::numbers()))) else {
+        return;
+    };
     let mut verify =
         workbook.command(&["verify", "--no-attempts", "--device", "cuda", "--timeout", "300"]);
     Output::of(verify.env("LD_LIBRARY_PATH", libraries)).expect(0, &["stand-in", "sound on cuda"]);

@@ -51,8 +51,9 @@ fn a_student_goes_from_the_symptom_to_the_fix() {
 }
 
 #[test]
-fn every_starter_and_solution_gives_its_snapshot() {
-    let Some(workbook) = Workbook::with_pytorch(&[]) else { return };
+fn starters_and_solutions_give_their_snapshots() {
+    let numbers = Vec::from_iter(crate::stock::sample(crate::stock::numbers()));
+    let Some(workbook) = Workbook::with_pytorch(&numbers) else { return };
     run(&workbook, "verify --no-attempts --timeout 120").expect(0, &["sound"]);
 }
 

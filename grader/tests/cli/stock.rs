@@ -26,6 +26,11 @@ pub fn has(number: u32) -> bool {
     exercises.join(folder).exists() || skip::<()>("REQUIRE_COURSE", &reason).is_some()
 }
 
+/// Of what is slow to try, every sixth is tried, unless `TEST_ALL` is set.
+pub fn sample<T>(all: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+    all.into_iter().step_by(if std::env::var_os("TEST_ALL").is_some() { 1 } else { 6 })
+}
+
 /// Says that a test is skipped, unless this variable forbids that.
 pub fn skip<T>(variable: &str, reason: &str) -> Option<T> {
     assert!(std::env::var_os(variable).is_none(), "{reason}");

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 fn folders() -> Vec<PathBuf> {
     let expectations =
         files_in(&case("scripts")).into_iter().filter(|it| it.ends_with("expect.json"));
-    let folders = Vec::from_iter(expectations.map(|path| path.parent().unwrap().to_owned()));
+    let mut folders = Vec::from_iter(expectations.map(|path| path.parent().unwrap().to_owned()));
+    folders.sort();
     assert!(folders.len() >= 19);
     folders
 }
@@ -42,9 +43,9 @@ fn each_buggy_script_gets_its_verdict_holder_line_and_peak() {
 }
 
 #[test]
-fn each_fixed_script_is_steady_and_has_its_peak() {
+fn fixed_scripts_are_steady_and_have_their_peaks() {
     let Some(project) = Project::with_pytorch() else { return };
-    for folder in folders() {
+    for folder in crate::stock::sample(folders()) {
         let expect = read_json(&folder.join("expect.json"));
         let answer = ask(&project, &folder.join("fixed.py"), "");
         let context = format!("{}:\n{}", folder.display(), text_of(&answer));
