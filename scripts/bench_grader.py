@@ -4,7 +4,7 @@ first  a fresh clone to its first verdict, beside installing rustlings 6.5.0
 save   a save to its verdict, beside rustlings
 watch  a save to its verdict in watch mode, on the PyTorch track, beside importing PyTorch; it needs tmux
 runs   the time and the host memory of each starter and solution
-class  marking 4 and 40 hand-ins with a distinct source for every exercise
+class  marking 10 and 100 hand-ins with a distinct source for every exercise
 exam   writing an exam for 120, and marking 12 and 120 of its papers
 scope  the Gradescope zip, on half a core
 scale  ten times the steps, the live tensors, the graph nodes and the exercises
@@ -191,7 +191,7 @@ def disk_bytes(folder: Path) -> int:
 
 
 def marking(work: Path, clone: Path) -> None:
-    for students in [4, 40]:
+    for students in [10, 100]:
         hand_ins = [work / f"class-{students}/{student}" for student in range(students)]
         for student, hand_in in enumerate(hand_ins):
             for main in clone.glob("solutions/*/src/main.rs"):
