@@ -74,6 +74,11 @@ impl Tensor {
         Self::from_variable(Variable::new(array, None), origin::current())
     }
 
+    /// The result of an op that is made of others. The user called `call`, and none of those.
+    pub(crate) fn credited_to(self, call: Origin) -> Self {
+        Self::from_variable(self.variable.clone(), call)
+    }
+
     pub(crate) fn array(&self) -> &Array {
         &self.variable.array
     }

@@ -23,7 +23,10 @@ impl Tensor {
         require!((0.0..=1.0).contains(&p), "p must be between 0 and 1, not {p}");
         match p {
             0.0 => Ok(Self::from_variable(self.variable.clone(), origin)),
-            1.0 => self.mul(&Self::from_array(self.array().new_zeros(&[])?)),
+            1.0 => {
+                let zero = Self::from_array(self.array().new_zeros(&[])?);
+                Ok(self.mul(&zero)?.credited_to(origin))
+            }
             _ => apply("dropout", Dropout { p, rng: rng.clone() }, &[self]),
         }
     }

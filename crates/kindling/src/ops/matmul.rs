@@ -22,7 +22,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn matmul(&self, other: &Self) -> Result<Self> {
-        origin::begin("matmul");
+        let call = origin::begin("matmul");
         // Before the views below: autocast caches a weight, but not a view of one.
         if let Some(cast) = autocast::cast(&[self, other], DType::BF16)? {
             return cast[0].matmul(&cast[1]);
@@ -33,8 +33,8 @@ impl Tensor {
         let fits = !b.is_empty() && a.last() == Some(&b[b.len().saturating_sub(2)]);
         require!(fits, "cannot multiply {a:?} by {b:?}");
         // Which of these ways is taken decides what is copied, and so what is saved.
-        match (a.len(), b.len()) {
-            (2, 2) => product(self, other),
+        let result = match (a.len(), b.len()) {
+            (2, 2) => return product(self, other),
             // A vector counts as one column on the right, and as one row on the left.
             (_, 1) => self.matmul(&other.reshape(&[b[0], 1])?)?.reshape(&a[..a.len() - 1]),
             (1, rank) => {
@@ -60,7 +60,8 @@ impl Tensor {
                 self.matmul(&other.reshape(&b[1..])?)
             }
             _ => batched(self, other),
-        }
+        };
+        Ok(result?.credited_to(call))
     }
 
     /// `self * weightᵀ + bias`, over the last dimension.

@@ -77,7 +77,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn rms_norm(&self, weight: &Self, eps: f32) -> Result<Self> {
-        origin::begin("rms_norm");
+        let call = origin::begin("rms_norm");
         require!(eps >= 0.0, "eps must be zero or more, not {eps}");
         if weight.dtype() == self.dtype() {
             return apply("rms_norm", RmsNorm { eps }, &[self, weight]);
@@ -86,7 +86,7 @@ impl Tensor {
         let x = self.to_dtype(DType::F32)?;
         let scale = x.pow(2.0)?.mean_dim(x.shape().len() - 1, true)?.add_scalar(eps)?.rsqrt()?;
         let weighted = x.mul(&scale)?.mul(weight)?;
-        weighted.to_dtype(self.dtype())
+        Ok(weighted.to_dtype(self.dtype())?.credited_to(call))
     }
 }
 

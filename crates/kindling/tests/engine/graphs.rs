@@ -3,7 +3,7 @@
 use crate::device;
 use kindling::inspect::{self, Link};
 use kindling::nn::{Linear, Module, Relu, Sequential};
-use kindling::{Context, Device, ErrorKind, Function, Generator, Result, Tensor, no_grad};
+use kindling::{Context, DType, Device, ErrorKind, Function, Generator, Result, Tensor, no_grad};
 
 fn on_a_2_mib_stack(work: fn() -> Result<()>) {
     std::thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap().join().unwrap().unwrap();
@@ -138,5 +138,23 @@ fn lines_are_the_users_own_through_layers_and_trait_objects() -> Result<()> {
         [(file!(), line); 2]
     );
     assert!(census.roots.iter().all(|root| root.origin.site.file() == file!()));
+    Ok(())
+}
+
+#[test]
+fn an_op_that_is_made_of_others_gives_its_own_name_to_its_result() -> Result<()> {
+    let device = device();
+    let rng = Generator::new(0, &device);
+    let zeros = |shape: &[usize]| Tensor::zeros(shape, &device);
+    let _results = [
+        zeros(&[2, 2, 3, 4])?.matmul(&zeros(&[2, 2, 4, 3])?)?,
+        zeros(&[2, 3, 4])?.matmul(&zeros(&[4, 3])?)?,
+        zeros(&[3, 4])?.matmul(&zeros(&[4])?)?,
+        zeros(&[3, 4])?.to_dtype(DType::BF16)?.rms_norm(&zeros(&[4])?, 1e-6)?,
+        zeros(&[3, 4])?.dropout(1.0, &rng)?,
+    ];
+    let mut ops = Vec::from_iter(inspect::census(&[]).roots.iter().map(|root| root.origin.op));
+    ops.sort();
+    assert_eq!(ops, ["dropout", "matmul", "matmul", "matmul", "rms_norm"]);
     Ok(())
 }
