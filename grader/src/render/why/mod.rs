@@ -5,6 +5,7 @@ mod holder;
 mod holders;
 mod hooks;
 pub mod job;
+mod job_caveats;
 pub mod job_charts;
 mod paths;
 mod segments;
