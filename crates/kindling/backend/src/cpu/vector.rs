@@ -1,10 +1,19 @@
-//! Plain loops, compiled a second time for wide vectors and chosen at run time.
+//! Plain loops, compiled again for wide vectors and chosen at run time.
 
-/// Runs `work` with AVX2 where the processor has it.
+/// Runs `work` with AVX-512 or AVX2 where the processor has it.
 ///
 /// Mark the closure `#[inline(always)]`: only inlined code is compiled for the wider vectors.
 #[inline(always)]
 pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512f") {
+        #[target_feature(enable = "avx512f")]
+        fn with_avx512<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: the processor has just been found to support it.
+        return unsafe { with_avx512(work) };
+    }
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]

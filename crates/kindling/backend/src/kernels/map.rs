@@ -2,11 +2,13 @@
 
 use super::formula::{Formula, evaluate};
 use super::prelude::*;
-use crate::cpu::strided::{BLOCK, Strided};
+use crate::cpu::strided::Strided;
 use crate::cpu::threads::GRAIN;
 use std::cell::RefCell;
 
 const MAX_INPUTS: usize = 3;
+/// Elements in a block. It is longer than other kernels', since these blocks are cleared only once.
+const BLOCK: usize = 2048;
 
 /// Room for a block of the result, and for one of each input.
 type Blocks = [[f32; BLOCK]; 1 + MAX_INPUTS];

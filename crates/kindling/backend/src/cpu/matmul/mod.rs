@@ -194,7 +194,15 @@ mod tests {
 
     #[test]
     fn this_processors_product_and_the_portable_one_give_the_plain_sum_at_every_edge() {
-        let shapes = [(1, 1, 1), (6, 3, 32), (7, 5, 65), (70, 9, 33), (13, 1025, 130)];
+        let shapes = [
+            (1, 1, 1),
+            (6, 3, 32),
+            (7, 5, 65),
+            (70, 9, 33),
+            (13, 1025, 130),
+            (101, 257, 70),
+            (7, 256, 515),
+        ];
 
         for ((m, k, n), case) in shapes.into_iter().flat_map(|s| (0..8).map(move |c| (s, c))) {
             let a = numbers(1, m * k);
