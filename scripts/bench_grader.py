@@ -6,7 +6,7 @@ watch  a save to its verdict in watch mode, on the PyTorch track, beside importi
 runs   the time and the host memory of each starter and solution
 class  marking 10 and 100 hand-ins with a distinct source for every exercise
 exam   writing an exam for 120, and marking 12 and 120 of its papers
-scope  the Gradescope zip, on half a core
+scope  the Gradescope zip on each track, with the processor time that the guide asks for
 scale  ten times the steps, the live tensors, the graph nodes and the exercises
 record the cost of recording, as a share of the `mlp` step
 """
@@ -171,19 +171,25 @@ def runs(work: Path, clone: Path) -> None:
         print(f"runs, in {unit}: median {statistics.median(values.values()):.3g}; {', '.join(highest)}")
 
 
-def gradescope(work: Path, clone: Path) -> None:
-    seconds(clone, GRADER, "gradescope", "--out", work / "autograder.zip")
-    seconds(work, "unzip", "autograder.zip", "-d", "source")
-    print(f"setup.sh: {seconds(work, 'source/setup.sh'):.0f} s")
-    shutil.copytree(clone / "exercises", work / "submission")
+def gradescope(work: Path, clone: Path, track: str) -> None:
+    """Submits the solutions: a pass takes longest, since it runs with two seeds."""
+    folder = work / f"autograder-{track}"
+    folder.mkdir()
+    seconds(clone, GRADER, "gradescope", "--track", track, "--out", folder / "autograder.zip")
+    seconds(folder, "unzip", "autograder.zip", "-d", "source")
+    print(f"{track}, setup.sh: {seconds(folder, 'source/setup.sh'):.0f} s")
+    for source in clone.glob("solutions/*/src" if track == "rust" else "solutions/*/pytorch"):
+        shutil.copytree(source, folder / "submission" / source.relative_to(clone / "solutions"))
     on_one_core = ["taskset", "-c", "0"]
-    # A busy loop on the same core leaves the autograder half of it.
-    rival = subprocess.Popen([*on_one_core, "timeout", "600", "sh", "-c", "while :; do :; done"])
-    total, memory = time_and_memory(work, *on_one_core, "env", f"AUTOGRADER={work}", "source/run_autograder")
-    rival.terminate()
-    verdicts = (work / "results/results.json").read_text()
-    print(f"all starters on half a core: {total:.0f} s, {memory} MiB; {verdicts.count('max_score')} marked,", end=" ")
-    print(f"{verdicts.count('timeout') + verdicts.count('host memory')} of them stopped at a limit")
+    # Rust gets half a core: a busy loop takes the other half.
+    rival = subprocess.Popen([*on_one_core, "sh", "-c", "while :; do :; done" if track == "rust" else ":"])
+    try:
+        total, memory = time_and_memory(folder, *on_one_core, "env", f"AUTOGRADER={folder}", "source/run_autograder")
+    finally:
+        rival.terminate()
+    tests = json.loads((folder / "results/results.json").read_text())["tests"]
+    lost = [test for test in tests if test["score"] < test["max_score"]]
+    print(f"{track}, {len(tests)} solutions: {total:.0f} s, {memory} MiB; these lost points: {lost}")
 
 
 def disk_bytes(folder: Path) -> int:
@@ -280,7 +286,8 @@ def main() -> None:
         if "runs" in measures:
             runs(work, clone)
         if "scope" in measures:
-            gradescope(work, clone)
+            gradescope(work, clone, "rust")
+            gradescope(work, clone, "pytorch")
         if "class" in measures:
             marking(work, clone)
         if "exam" in measures:
