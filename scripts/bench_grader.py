@@ -189,7 +189,10 @@ def gradescope(work: Path, clone: Path, track: str) -> None:
         rival.terminate()
     tests = json.loads((folder / "results/results.json").read_text())["tests"]
     lost = [test for test in tests if test["score"] < test["max_score"]]
-    print(f"{track}, {len(tests)} solutions: {total:.0f} s, {memory} MiB; these lost points: {lost}")
+    print(f"{track}, {len(tests)} solutions: {total:.0f} s; these lost points: {lost}")
+    # Python's runs are not the grader's own children, so their memory is not counted.
+    if track == "rust":
+        print(f"the largest process: {memory} MiB")
 
 
 def disk_bytes(folder: Path) -> int:

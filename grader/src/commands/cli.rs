@@ -42,7 +42,7 @@ pub struct Common {
     /// The workbook [default: found from the current folder upward]
     #[arg(long, global = true, value_name = "DIR")]
     pub workbook: Option<PathBuf>,
-    /// Stop a run after this long [default: 20, and 120 for a script]
+    /// Stop a run after this long [default: 20, 60 in PyTorch, and 120 for a script]
     #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
     /// Stop a run at this much host memory [default: 2 GiB, and 16 GiB for a script]

@@ -39,10 +39,8 @@ use record::Size;
 use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
 
 /// For an exercise.
-const TIMEOUT: Duration = Duration::from_secs(20);
 const MEMORY_LIMIT: Size = Size(2 << 30);
 
 /// Does what the program's arguments ask.
@@ -155,7 +153,7 @@ fn options(common: &Common, is_marking: bool) -> Options {
     Options {
         python: common.python.clone(),
         device: common.device.unwrap_or(usual_device),
-        timeout: common.timeout.unwrap_or(TIMEOUT),
+        timeout: common.timeout,
         memory_limit: common.memory_limit.unwrap_or(MEMORY_LIMIT),
         jobs: common.jobs,
         programs: common.programs.clone(),

@@ -1,5 +1,7 @@
 //! How each track's programs are laid out and spoken of.
 
+use std::time::Duration;
+
 #[derive(Debug, PartialEq)]
 pub struct Language {
     /// As `--track` takes it.
@@ -24,6 +26,8 @@ pub struct Language {
     pub error_pointer: &'static str,
     /// The ways in which a tensor can stay alive for good, as a sentence.
     pub never_dropped: &'static str,
+    /// The time for one run, unless `--timeout` is given.
+    pub timeout: Duration,
 }
 
 pub static RUST: Language = Language {
@@ -38,6 +42,7 @@ pub static RUST: Language = Language {
     fence: "rust,ignore",
     error_pointer: "--> ",
     never_dropped: "What is never dropped is in a static, in a cycle of `Rc`s, or was given to `mem::forget` or `Box::leak`.",
+    timeout: Duration::from_secs(20),
 };
 
 pub static PYTORCH: Language = Language {
@@ -52,6 +57,8 @@ pub static PYTORCH: Language = Language {
     fence: "python",
     error_pointer: "--> ",
     never_dropped: "What is never freed is in a global, or in a cycle that the collector cannot see into.",
+    // The same training takes some four times as long here, since every op goes through Python.
+    timeout: Duration::from_secs(60),
 };
 
 pub static LANGUAGES: [&Language; 2] = [&RUST, &PYTORCH];

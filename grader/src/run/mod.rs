@@ -33,7 +33,7 @@ use std::time::Duration;
 pub struct Options {
     pub python: Option<PathBuf>,
     pub device: DeviceChoice,
-    pub timeout: Duration,
+    pub timeout: Option<Duration>,
     pub memory_limit: Size,
     pub jobs: Option<NonZeroUsize>,
     pub programs: Option<PathBuf>,

@@ -95,8 +95,8 @@ impl<'a> Program<'a> {
     }
 
     fn limits(&self) -> Limits<'a> {
-        let options = &self.runner.options;
-        Limits { time: options.timeout, memory: options.memory_limit.0, cancel: self.job.cancel }
+        let memory = self.runner.options.memory_limit.0;
+        Limits { time: self.runner.timeout(), memory, cancel: self.job.cancel }
     }
 
     fn execute(&self, program: &Path, job: Job<'_>) -> Result<Trial> {

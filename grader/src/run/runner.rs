@@ -145,6 +145,10 @@ impl Runner {
         Self { sandbox: Some(Arc::new(sandbox)), ..self }
     }
 
+    pub(super) fn timeout(&self) -> Duration {
+        self.options.timeout.unwrap_or(self.workbook.language.timeout)
+    }
+
     fn jobs(&self) -> usize {
         let jobs = self.options.jobs.or_else(|| std::thread::available_parallelism().ok());
         jobs.map_or(1, usize::from)
@@ -192,7 +196,7 @@ impl Runner {
         let settings = (
             self.toolchain.as_ref().map(|toolchain| &toolchain.key),
             self.device,
-            self.options.timeout,
+            self.timeout(),
             self.options.memory_limit,
             job.seed,
             job.exercise.manifest.capacities(),

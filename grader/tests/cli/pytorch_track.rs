@@ -133,6 +133,14 @@ fn failures_and_shortcuts_get_the_verdicts_that_they_do_in_rust() {
 }
 
 #[test]
+fn python_has_more_time_than_rust() {
+    let Some(workbook) = Workbook::with_pytorch(&[1]) else { return };
+    // On half a core, the capstone's solution needs more than Rust's 20 seconds.
+    let slow = format!("import time; time.sleep(22); {}", workbook.read(MAIN));
+    assert_eq!(marks(&workbook, &[slow], "--only 1")[0]["verdict"], "grows");
+}
+
+#[test]
 fn the_collector_never_changes_a_verdict() {
     let Some(workbook) = Workbook::with_pytorch(&[3, 20]) else { return };
     for (number, folder) in [(3, "03_lingering_scheduler"), (20, "20_hook_cycle")] {
