@@ -1,7 +1,11 @@
 //! Matrix products.
 
 #[cfg(target_arch = "x86_64")]
-mod avx512;
+mod blocked;
+#[cfg(target_arch = "x86_64")]
+mod pack;
+#[cfg(target_arch = "x86_64")]
+mod tile;
 
 use super::vector::{sum_of, vectorized};
 use super::{pointer, threads};
@@ -123,9 +127,9 @@ pub fn multiply(out: &mut [f32], a: Matrix<'_>, b: Matrix<'_>, add: bool) {
 unsafe fn general(out: *mut f32, pitch: usize, a: Matrix<'_>, b: Matrix<'_>, add: bool) {
     assert!(a.is_whole() && b.is_whole() && a.columns == b.rows);
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512f") {
+    if tile::is_supported() {
         // SAFETY: the factors and the processor have been checked, and the caller vouches for `out`.
-        return unsafe { avx512::product(out, pitch, a, b, add) };
+        return unsafe { blocked::product(out, pitch, [a, b], add, tile::Tiles::best) };
     }
     // SAFETY: the factors have been checked, and the caller vouches for `out`.
     unsafe { portable(out, pitch, a, b, add) }
@@ -192,8 +196,30 @@ mod tests {
         }
     }
 
+    type Product = unsafe fn(*mut f32, usize, Matrix<'_>, Matrix<'_>, bool);
+
+    /// Every way to multiply that this processor can run.
+    fn products() -> Vec<Product> {
+        let everywhere: [Product; 2] = [general, portable];
+        #[cfg(target_arch = "x86_64")]
+        if tile::is_supported() {
+            let others: [Product; 2] = [
+                // SAFETY: the processor has been checked, and the caller vouches for the rest.
+                |out, pitch, a, b, add| unsafe {
+                    blocked::product(out, pitch, [a, b], add, |_| tile::Tiles::AVX2)
+                },
+                // SAFETY: likewise, and these tiles run anywhere.
+                |out, pitch, a, b, add| unsafe {
+                    blocked::product(out, pitch, [a, b], add, tile::Tiles::like_avx512)
+                },
+            ];
+            return [everywhere, others].concat();
+        }
+        everywhere.to_vec()
+    }
+
     #[test]
-    fn this_processors_product_and_the_portable_one_give_the_plain_sum_at_every_edge() {
+    fn every_product_gives_the_plain_sum_at_every_edge() {
         let shapes = [
             (1, 1, 1),
             (6, 3, 32),
@@ -202,6 +228,8 @@ mod tests {
             (13, 1025, 130),
             (101, 257, 70),
             (7, 256, 515),
+            (12, 8, 128),
+            (150, 260, 20),
         ];
 
         for ((m, k, n), case) in shapes.into_iter().flat_map(|s| (0..8).map(move |c| (s, c))) {
@@ -218,11 +246,11 @@ mod tests {
                 let start = if add { out[i * pitch + j] } else { 0.0 };
                 expected[i * pitch + j] = (0..k).fold(start, |s, t| s + a.get(i, t) * b.get(t, j));
             }
-            for product in [general, portable] {
+            for (index, product) in products().into_iter().enumerate() {
                 let mut out = out.clone();
                 // SAFETY: `out` has those rows, and the factors are whole.
                 unsafe { product(out.as_mut_ptr(), pitch, a, b, add) };
-                assert!(out == expected, "{m}×{k}×{n}, case {case}");
+                assert!(out == expected, "{m}×{k}×{n}, case {case}, product {index}");
             }
         }
     }
