@@ -2,7 +2,9 @@
 
 use super::Window;
 use super::prelude::*;
+use crate::cpu::vector::vectorized;
 use crate::layout::product;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 /// The largest element of each window, and where in its plane that lies.
@@ -34,19 +36,59 @@ impl Kernel for MaxPool<'_> {
         let planes = threads::per_task(pixels);
         let results = out.chunks_mut(planes * outputs).zip(indices.chunks_mut(planes * outputs));
         threads::for_each(results.zip(x.chunks(planes * pixels)), |((out, indices), x)| {
-            let lines = out.chunks_mut(w.out_width).zip(indices.chunks_mut(w.out_width));
-            for (line, (out, indices)) in lines.enumerate() {
-                let plane = &x[line / w.out_height * pixels..][..pixels];
-                let rows = covered(line % w.out_height, w.kernel_height, w.height, w);
-                for (column, (out, index)) in out.iter_mut().zip(indices).enumerate() {
-                    let columns = covered(column, w.kernel_width, w.width, w);
-                    let (best, best_at) = largest(plane, w.width, rows.clone(), columns);
-                    *out = best;
-                    *index = best_at as i64;
+            let results = out.chunks_mut(outputs).zip(indices.chunks_mut(outputs));
+            for ((out, indices), plane) in results.zip(x.chunks(pixels)) {
+                match (w.kernel_height, w.kernel_width, w.stride, w.padding) {
+                    (2, 2, 2, 0) => vectorized(
+                        #[inline(always)]
+                        || pool_two_by_two(out, indices, plane, w),
+                    ),
+                    _ => pool(out, indices, plane, w),
                 }
             }
         });
     }
+}
+
+fn pool(out: &mut [f32], indices: &mut [i64], plane: &[f32], w: &Window) {
+    let lines = out.chunks_mut(w.out_width).zip(indices.chunks_mut(w.out_width));
+    for (line, (out, indices)) in lines.enumerate() {
+        let rows = covered(line, w.kernel_height, w.height, w);
+        for (column, (out, index)) in out.iter_mut().zip(indices).enumerate() {
+            let columns = covered(column, w.kernel_width, w.width, w);
+            let (best, best_at) = largest(plane, w.width, rows.clone(), columns);
+            *out = best;
+            *index = best_at as i64;
+        }
+    }
+}
+
+/// [`pool`] for the usual window. With its size known, the compiler does several windows at once.
+#[inline(always)]
+fn pool_two_by_two(out: &mut [f32], indices: &mut [i64], plane: &[f32], w: &Window) {
+    let width = w.width;
+    let lines = out.chunks_mut(w.out_width).zip(indices.chunks_mut(w.out_width));
+    for (line, (out, indices)) in lines.enumerate() {
+        let first = 2 * line * width;
+        let upper = plane[first..][..width].as_chunks::<2>().0;
+        let lower = plane[first + width..][..width].as_chunks::<2>().0;
+        let results = out.iter_mut().zip(indices).enumerate();
+        for ((column, (out, index)), (upper, lower)) in results.zip(upper.iter().zip(lower)) {
+            let (mut best, mut offset) = (upper[0], 0);
+            for (value, place) in [(upper[1], 1), (lower[0], width), (lower[1], width + 1)] {
+                let better = is_better(value, best);
+                best = select_unpredictable(better, value, best);
+                offset = select_unpredictable(better, place, offset);
+            }
+            *out = best;
+            *index = (first + 2 * column + offset) as i64;
+        }
+    }
+}
+
+/// The first of the largest elements wins, but a NaN beats all before it, as in PyTorch.
+fn is_better(value: f32, best: f32) -> bool {
+    (value > best) | value.is_nan()
 }
 
 /// The rows, or the columns, of the image that the window of this output covers.
@@ -55,7 +97,7 @@ fn covered(output: usize, kernel: usize, size: usize, w: &Window) -> Range<usize
     start.saturating_sub(w.padding)..(start + kernel - w.padding).min(size)
 }
 
-/// The first of the largest elements, and its place. A NaN wins, as in PyTorch.
+/// The largest element, and its place.
 #[inline(always)]
 fn largest(plane: &[f32], width: usize, rows: Range<usize>, columns: Range<usize>) -> (f32, usize) {
     let mut best = f32::NEG_INFINITY;
@@ -63,8 +105,7 @@ fn largest(plane: &[f32], width: usize, rows: Range<usize>, columns: Range<usize
     for row in rows {
         for at in row * width + columns.start..row * width + columns.end {
             // Which is larger is as good as random, so a branch would be mispredicted.
-            let better = (plane[at] > best) | plane[at].is_nan();
-            best_at = std::hint::select_unpredictable(better, at, best_at);
+            best_at = select_unpredictable(is_better(plane[at], best), at, best_at);
             best = plane[best_at];
         }
     }
@@ -105,5 +146,40 @@ impl Kernel for MaxPoolGrad<'_> {
                 grad.iter().zip(indices).for_each(|(grad, &at)| plane[at as usize] += grad);
             }
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random;
+
+    #[test]
+    fn the_usual_window_picks_what_any_window_would() {
+        let values = [f32::NEG_INFINITY, -1.0, 0.0, 2.0, 2.0, 3.0, f32::NAN];
+        for (height, width) in [(2, 2), (3, 5), (8, 8), (7, 37), (32, 32)] {
+            let pick = |index| values[random::bits(1, index) as usize % values.len()];
+            let plane: Vec<f32> = (0..(height * width) as u64).map(pick).collect();
+            let window = Window {
+                batch: 1,
+                channels: 1,
+                height,
+                width,
+                out_channels: 1,
+                out_height: height / 2,
+                out_width: width / 2,
+                kernel_height: 2,
+                kernel_width: 2,
+                stride: 2,
+                padding: 0,
+            };
+            let [any, usual] = [pool, pool_two_by_two].map(|pool| {
+                let mut out = vec![9.0; (height / 2) * (width / 2)];
+                let mut indices = vec![-1; out.len()];
+                pool(&mut out, &mut indices, &plane, &window);
+                (out.into_iter().map(f32::to_bits).collect::<Vec<_>>(), indices)
+            });
+            assert_eq!(usual, any, "{height}×{width}");
+        }
     }
 }
