@@ -3,46 +3,45 @@
 //! Ops validate what users give them. A failure here is the engine's own mistake, and a panic in
 //! place of a stray read or write.
 
-use crate::declaration::{Access, Operand};
+use crate::declaration::{Access, MAX_OPERANDS, Operand};
 
 /// Panics unless each operand is aligned and lies inside a span of `owner`, and nothing that is
 /// written is also used elsewhere.
 pub fn check(operands: &[Operand<'_>], owner: usize) {
-    for operand in operands.iter().filter(|operand| operand.count > 0) {
+    // The address at which each operand ends. An empty one overlaps nothing, as if it ended at zero.
+    let mut ends = [0; MAX_OPERANDS];
+    for (index, operand) in operands.iter().enumerate().filter(|(_, operand)| operand.count > 0) {
         let span = operand.span;
-        let fits = span.owner == owner && bytes(operand) <= span.bytes;
-        assert!(fits, "a kernel would reach outside its buffer");
-        assert!(span.address % operand.stored().size() == 0, "a kernel's buffer is misaligned");
-    }
-    for (index, written) in operands.iter().enumerate() {
-        if written.access != Access::Write {
-            continue;
+        let size = operand.stored().size();
+        let bytes = operand.count.saturating_mul(size);
+        assert!(
+            span.owner == owner && bytes <= span.bytes,
+            "a kernel would reach outside its buffer"
+        );
+        // Every size is a power of two, so this needs no division.
+        assert!(span.address & (size - 1) == 0, "a kernel's buffer is misaligned");
+        if operand.access == Access::Write {
+            // Two threads would otherwise write one element.
+            let is_distinct = operand.layout.is_none_or(|layout| layout.has_distinct_elements());
+            assert!(is_distinct, "a kernel's output overlaps itself");
         }
-        // Two threads would otherwise write one element.
-        let is_distinct = written.layout.is_none_or(|layout| layout.has_distinct_elements());
-        assert!(is_distinct, "a kernel's output overlaps itself");
-        for other in operands[..index].iter().chain(&operands[index + 1..]) {
-            let is_allowed = !overlap(written, other) || is_in_place(written, other);
-            assert!(is_allowed, "a kernel's buffers overlap");
+        let end = span.address + bytes;
+        for (other, &other_end) in operands[..index].iter().zip(&ends) {
+            let overlap = span.address < other_end && other.span.address < end;
+            assert!(!overlap || may_overlap(operand, other), "a kernel's buffers overlap");
         }
+        ends[index] = end;
     }
 }
 
-fn bytes(operand: &Operand<'_>) -> usize {
-    operand.count.saturating_mul(operand.stored().size())
-}
-
-fn overlap(a: &Operand<'_>, b: &Operand<'_>) -> bool {
-    let a_end = a.span.address + bytes(a);
-    let b_end = b.span.address + bytes(b);
-    a.count > 0 && b.count > 0 && a.span.address < b_end && b.span.address < a_end
-}
-
-fn is_in_place(written: &Operand<'_>, read: &Operand<'_>) -> bool {
-    read.access == Access::ReadInPlace
-        && read.span.address == written.span.address
-        && read.stored() == written.stored()
-        && read.layout == written.layout
+fn may_overlap(a: &Operand<'_>, b: &Operand<'_>) -> bool {
+    match (a.access, b.access) {
+        (Access::Write, Access::ReadInPlace) | (Access::ReadInPlace, Access::Write) => {
+            a.span.address == b.span.address && a.stored() == b.stored() && a.layout == b.layout
+        }
+        (Access::Write, _) | (_, Access::Write) => false,
+        _ => true,
+    }
 }
 
 #[cfg(test)]

@@ -17,6 +17,15 @@ pub struct Dims {
 }
 
 impl Dims {
+    /// With a length that the compiler knows, the copy is a few instructions and not a call.
+    fn of(items: &[usize]) -> Self {
+        assert!(items.len() <= MAX_DIMS);
+        Self {
+            len: items.len(),
+            items: std::array::from_fn(|i| items.get(i).copied().unwrap_or(0)),
+        }
+    }
+
     pub fn push(&mut self, item: usize) {
         self.items[self.len] = item;
         self.len += 1;
@@ -74,7 +83,7 @@ impl Layout {
         if shape.len() > MAX_DIMS {
             return Err(Error::Shape(format!("{shape:?} has more than {MAX_DIMS} dimensions")));
         }
-        let sizes: Dims = shape.iter().copied().collect();
+        let sizes = Dims::of(shape);
         let mut strides = sizes;
         let mut count = 1_usize;
         for dim in (0..shape.len()).rev() {
@@ -138,12 +147,22 @@ impl Layout {
         self.shape.iter().copied().zip(self.strides.iter().copied())
     }
 
-    /// For `[batch, rows, columns]` whose rows each lie side by side: from one row to the next.
+    /// For `[.., rows, columns]` whose rows each lie side by side: from one row to the next.
     pub fn row_pitch(&self) -> Option<usize> {
-        let rows = self.shape[1];
-        let columns = self.shape[2];
-        let pitch = if rows == 1 { columns } else { self.strides[1] };
-        ((columns == 1 || self.strides[2] == 1) && pitch >= columns).then_some(pitch)
+        let rank = self.shape.len();
+        self.pitch(rank - 2, rank - 1)
+    }
+
+    /// Likewise for columns.
+    pub fn column_pitch(&self) -> Option<usize> {
+        let rank = self.shape.len();
+        self.pitch(rank - 1, rank - 2)
+    }
+
+    fn pitch(&self, outer: usize, inner: usize) -> Option<usize> {
+        let length = self.shape[inner];
+        let pitch = if self.shape[outer] == 1 { length } else { self.strides[outer] };
+        ((length == 1 || self.strides[inner] == 1) && pitch >= length).then_some(pitch)
     }
 
     pub fn transpose(mut self, a: usize, b: usize) -> Self {
@@ -174,7 +193,7 @@ impl Layout {
             _ => 0,
         };
         let strides = (0..shape.len()).map(stride).collect();
-        Self { shape: shape.iter().copied().collect(), strides, offset: self.offset }
+        Self { shape: Dims::of(shape), strides, offset: self.offset }
     }
 
     /// The same elements in the same order, in as few dimensions as can be (at least one).
@@ -236,7 +255,7 @@ pub fn product(sizes: &[usize]) -> usize {
 /// The shape that two shapes broadcast to, by NumPy's rule.
 pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Dims> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-    let mut shape: Dims = long.iter().copied().collect();
+    let mut shape = Dims::of(long);
     for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
         if *size != other && *size != 1 && other != 1 {
             return Err(Error::Shape(format!("{a:?} and {b:?} do not broadcast")));
@@ -250,7 +269,7 @@ pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Dims> {
 
 /// The order of dimensions that undoes this one.
 pub fn inverse(order: &[usize]) -> Dims {
-    let mut inverse: Dims = order.iter().copied().collect();
+    let mut inverse = Dims::of(order);
     for (place, &dim) in order.iter().enumerate() {
         inverse[dim] = place;
     }

@@ -7,7 +7,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use backend::View;
 use backend::kernels::{self, Axis, Formula, MapOp};
-use backend::layout::{self, Dims, Layout};
+use backend::layout::{self, Dims};
 use std::ops::Range;
 
 impl Array {
@@ -75,7 +75,10 @@ impl Array {
         formula: impl Into<Formula>,
         inputs: [&Self; N],
     ) -> Result<()> {
-        let inputs = inputs.map(|x| View { layout: x.layout.expand(self.shape()), ..x.view() });
+        let mut inputs = inputs.map(Self::view);
+        for input in inputs.iter_mut().filter(|input| input.layout.shape != self.layout.shape) {
+            input.layout = input.layout.expand(self.shape());
+        }
         self.run(kernels::Map { formula: formula.into(), out: self.view(), inputs: &inputs })
     }
 
@@ -157,13 +160,13 @@ impl Array {
             None => {}
         }
         if !nothing_to_multiply {
-            let a = self.as_blas_operand()?;
-            let b = other.as_blas_operand()?;
+            let a = self.copy_for_blas()?;
+            let b = other.copy_for_blas()?;
             let workspace = self.device().workspace()?;
             self.run(kernels::Matmul {
                 out: out.span(),
-                a: a.view(),
-                b: b.view(),
+                a: a.as_ref().unwrap_or(self).as_batch(),
+                b: b.as_ref().unwrap_or(other).as_batch(),
                 add: bias.is_some(),
                 workspace,
             })?;
@@ -171,14 +174,18 @@ impl Array {
         Ok(out)
     }
 
-    /// As `[batch, rows, columns]`, copied unless its rows or its columns lie side by side.
-    fn as_blas_operand(&self) -> Result<Self> {
-        let layout: Layout = match *self.shape() {
-            [rows, columns] => self.layout.expand(&[1, rows, columns]),
-            _ => self.layout,
-        };
-        let operand = self.with_layout(layout);
-        let usable = layout.row_pitch().or(layout.transpose(1, 2).row_pitch()).is_some();
-        if usable { Ok(operand) } else { operand.copy() }
+    /// A copy of this matrix or batch, unless its rows or its columns lie side by side.
+    fn copy_for_blas(&self) -> Result<Option<Self>> {
+        let usable = self.layout.row_pitch().or(self.layout.column_pitch()).is_some();
+        if usable { Ok(None) } else { self.copy().map(Some) }
+    }
+
+    /// As `[batch, rows, columns]`.
+    fn as_batch(&self) -> View<'_> {
+        let mut view = self.view();
+        if let [rows, columns] = *self.shape() {
+            view.layout = self.layout.expand(&[1, rows, columns]);
+        }
+        view
     }
 }

@@ -79,12 +79,14 @@ pub fn propagate(root: Rc<Node>, grad: Array, retain_graph: bool) -> Result<()> 
 fn fit_to_inputs(mut grads: Grads, node: &Node) -> Result<Grads> {
     grads.resize(node.edges.len(), None);
     for (edge, slot) in node.edges.iter().zip(&mut grads) {
-        *slot = match slot.take() {
-            Some(grad) if edge.node.is_some() => {
-                Some(grad.sum_to(&edge.layout.shape)?.to_dtype(edge.dtype)?)
-            }
-            _ => None,
-        };
+        // Most gradients fit as they are, and stay where they are.
+        let fits =
+            |grad: &Array| grad.layout.shape == edge.layout.shape && grad.dtype == edge.dtype;
+        if edge.node.is_none() {
+            *slot = None;
+        } else if let Some(grad) = slot.take_if(|grad| !fits(grad)) {
+            *slot = Some(grad.sum_to(&edge.layout.shape)?.to_dtype(edge.dtype)?);
+        }
     }
     Ok(grads)
 }
@@ -161,14 +163,12 @@ impl Queue {
     /// and that of a view never: PyTorch's view keeps its base, which counts as somebody else.
     fn send(&mut self, node: &Node, grad: Option<Array>) -> Result<()> {
         let waiting = self.pending.get_mut(&node.sequence).expect("every edge was counted");
-        waiting.grad = match (waiting.grad.take(), grad) {
-            (Some(sum), Some(grad)) if sum.is_exclusive() && !sum.is_view => {
-                sum.add_(&grad)?;
-                Some(sum)
-            }
-            (Some(sum), Some(grad)) => Some(sum.add(&grad)?),
-            (sum, grad) => sum.or(grad),
-        };
+        match (&mut waiting.grad, grad) {
+            (Some(sum), Some(grad)) if sum.is_exclusive() && !sum.is_view => sum.add_(&grad)?,
+            (Some(sum), Some(grad)) => *sum = sum.add(&grad)?,
+            (Some(_), None) => {}
+            (None, grad) => waiting.grad = grad,
+        }
         waiting.dependencies -= 1;
         if waiting.dependencies == 0 {
             self.ready.push(Priority::of(node));

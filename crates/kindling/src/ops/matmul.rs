@@ -166,8 +166,16 @@ struct Linear;
 
 /// `[.., features]` as `[rows, features]`.
 fn as_rows(x: &Array) -> Result<Array> {
+    if x.rank() == 2 {
+        return Ok(x.clone());
+    }
     let (leading, features) = x.shape().split_at(x.rank() - 1);
     x.reshape(&[leading.iter().product(), features[0]])
+}
+
+/// Undoes [`as_rows`].
+fn from_rows(rows: Array, shape: &[usize]) -> Result<Array> {
+    if shape.len() == 2 { Ok(rows) } else { rows.reshape(shape) }
 }
 
 impl Op for Linear {
@@ -195,7 +203,7 @@ impl Op for Linear {
             save.input("weight", 1);
         }
         shape[x.rank() - 1] = weights[0];
-        rows.matmul(&transposed(weight), bias)?.reshape(&shape)
+        from_rows(rows.matmul(&transposed(weight), bias)?, &shape)
     }
 
     fn autocast_to(&self) -> Option<DType> {
@@ -209,10 +217,7 @@ impl Backward for Linear {
     }
 
     fn backward(&self, grad: Array, node: &Node) -> Result<Grads> {
-        let of_input = || {
-            let rows = grad.matmul(&node.saved("weight"), None)?;
-            if node.shape(0).len() == 2 { Ok(rows) } else { rows.reshape(node.shape(0)) }
-        };
+        let of_input = || from_rows(grad.matmul(&node.saved("weight"), None)?, node.shape(0));
         let of_weight = || {
             // PyTorch transposes the weight, so its gradient is a view.
             let mut product = transposed(&grad).matmul(&as_rows(&node.saved("input"))?, None)?;

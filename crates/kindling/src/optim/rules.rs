@@ -104,6 +104,10 @@ impl Update<'_> {
 
     /// A new buffer of each parameter's size.
     pub fn buffers(updates: &[Self]) -> Result<Vec<Array>> {
-        updates.iter().map(|update| update.grad.new_empty(update.grad.shape())).collect()
+        let mut buffers = Vec::with_capacity(updates.len());
+        for update in updates {
+            buffers.push(update.grad.new_empty(update.grad.shape())?);
+        }
+        Ok(buffers)
     }
 }

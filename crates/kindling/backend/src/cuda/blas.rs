@@ -150,7 +150,7 @@ struct Operand {
 impl Operand {
     fn new(View { span, layout }: View<'_>) -> Result<Self> {
         let by_rows = layout.row_pitch().map(|pitch| (OP_N, pitch));
-        let by_columns = layout.transpose(1, 2).row_pitch().map(|pitch| (OP_T, pitch));
+        let by_columns = layout.column_pitch().map(|pitch| (OP_T, pitch));
         let (operation, pitch) =
             by_rows.or(by_columns).expect("`Array::matmul` copies other layouts");
         Ok(Self {

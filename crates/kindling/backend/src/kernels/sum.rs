@@ -3,6 +3,7 @@
 use super::prelude::*;
 use crate::cpu::strided::{BLOCK, Strided};
 use crate::cpu::vector::{self, vectorized};
+use std::cell::RefCell;
 
 /// `scale` times the sum along the middle axis.
 pub struct Sum<'a> {
@@ -30,18 +31,19 @@ impl Kernel for Sum<'_> {
         // A slab is one index of the outer axis: `size` rows of `inner` elements.
         let slabs = threads::per_task(size * inner);
         threads::for_each(out.chunks_mut(slabs * inner).enumerate(), |(task, out)| {
-            let mut scratch = Scratch { values: [0.0; BLOCK], totals: [0.0; BLOCK] };
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (slab, out) in (task * slabs..).zip(out.chunks_mut(inner)) {
-                        let first = slab * size * inner;
-                        // SAFETY: `x` has the elements of `axis`, and so those of this slab. It is
-                        // declared as only read.
-                        unsafe { sum_slab(out, &x, first, size, scale, &mut scratch) };
-                    }
-                },
-            );
+            SCRATCH.with_borrow_mut(|scratch| {
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for (slab, out) in (task * slabs..).zip(out.chunks_mut(inner)) {
+                            let first = slab * size * inner;
+                            // SAFETY: `x` has the elements of `axis`, and so those of this slab. It is
+                            // declared as only read.
+                            unsafe { sum_slab(out, &x, first, size, scale, scratch) };
+                        }
+                    },
+                )
+            });
         });
     }
 }
@@ -49,6 +51,12 @@ impl Kernel for Sum<'_> {
 struct Scratch {
     values: [f32; BLOCK],
     totals: [f64; BLOCK],
+}
+
+thread_local! {
+    /// It is kept, since clearing a new one would take longer than a small sum.
+    static SCRATCH: RefCell<Scratch> =
+        const { RefCell::new(Scratch { values: [0.0; BLOCK], totals: [0.0; BLOCK] }) };
 }
 
 /// Adds up `rows` rows as long as `out`, which begin at element `first`.
