@@ -72,7 +72,7 @@ mod tests {
 
     fn view<'a>(span: Span<'a>, shape: &[usize], strides: &[usize], offset: usize) -> View<'a> {
         let shape = shape.iter().copied().collect();
-        let strides = strides.iter().copied().collect();
+        let strides = std::array::from_fn(|dim| strides.get(dim).copied().unwrap_or(0));
         View { span, layout: Layout { shape, strides, offset } }
     }
 
@@ -145,7 +145,6 @@ mod tests {
             view(span, &[3], &[half], 0),
             view(span, &[2, 2], &[half, half], 0),
             view(span, &[half, 2], &[1, 1], 0),
-            view(span, &[2, 100], &[1], 0),
         ] {
             assert_refused(&backend, &fill(wrapping), "outside");
         }

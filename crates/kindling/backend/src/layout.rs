@@ -9,7 +9,7 @@ pub const MAX_DIMS: usize = 6;
 const MAX_ELEMENTS: usize = usize::MAX >> 12;
 
 /// A short list of sizes or strides, kept inline so that an op allocates nothing for it.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Dims {
     len: usize,
@@ -29,6 +29,13 @@ impl Dims {
     pub fn push(&mut self, item: usize) {
         self.items[self.len] = item;
         self.len += 1;
+    }
+}
+
+/// For so few items, a loop is quicker than the derived call to `memcmp`.
+impl PartialEq for Dims {
+    fn eq(&self, other: &Self) -> bool {
+        self.len == other.len && self.iter().zip(other.iter()).all(|(a, b)| a == b)
     }
 }
 
@@ -66,25 +73,23 @@ impl fmt::Debug for Dims {
 #[repr(C)]
 pub struct Layout {
     pub shape: Dims,
-    pub strides: Dims,
+    /// Zero past the last dimension. With no length of their own, a layout and an array are small
+    /// enough to be moved without a call to `memcpy`.
+    pub strides: [usize; MAX_DIMS],
     pub offset: usize,
 }
 
 impl Layout {
     /// No elements.
-    pub const EMPTY: Self = Self {
-        shape: Dims { len: 1, items: [0; MAX_DIMS] },
-        strides: Dims { len: 1, items: [0; MAX_DIMS] },
-        offset: 0,
-    };
+    pub const EMPTY: Self =
+        Self { shape: Dims { len: 1, items: [0; MAX_DIMS] }, strides: [0; MAX_DIMS], offset: 0 };
 
     /// Row after row, with no gaps.
     pub fn contiguous(shape: &[usize]) -> Result<Self> {
         if shape.len() > MAX_DIMS {
             return Err(Error::Shape(format!("{shape:?} has more than {MAX_DIMS} dimensions")));
         }
-        let sizes = Dims::of(shape);
-        let mut strides = sizes;
+        let mut strides = [0; MAX_DIMS];
         let mut count = 1_usize;
         for dim in (0..shape.len()).rev() {
             strides[dim] = count;
@@ -93,7 +98,7 @@ impl Layout {
         if count > MAX_ELEMENTS {
             return Err(Error::Shape(format!("the size of {shape:?} overflows")));
         }
-        Ok(Self { shape: sizes, strides, offset: 0 })
+        Ok(Self { shape: Dims::of(shape), strides, offset: 0 })
     }
 
     pub fn numel(&self) -> usize {
@@ -107,7 +112,7 @@ impl Layout {
         if numel == 0 {
             return 0;
         }
-        if numel > MAX_ELEMENTS || self.strides.len() != self.shape.len() {
+        if numel > MAX_ELEMENTS {
             return usize::MAX;
         }
         let mut last = self.offset;
@@ -172,8 +177,8 @@ impl Layout {
     }
 
     pub fn permute(&self, order: &[usize]) -> Self {
-        let pick = |from: &Dims| order.iter().map(|&dim| from[dim]).collect();
-        Self { shape: pick(&self.shape), strides: pick(&self.strides), offset: self.offset }
+        let pick = |from: &[usize]| Dims::from_iter(order.iter().map(|&dim| from[dim]));
+        Self { shape: pick(&self.shape), strides: pick(&self.strides).items, offset: self.offset }
     }
 
     pub fn narrow(mut self, dim: usize, start: usize, length: usize) -> Self {
@@ -184,21 +189,19 @@ impl Layout {
 
     /// Repeats the elements to fill `shape`, by giving the repeated dimensions a stride of zero.
     pub fn expand(&self, shape: &[usize]) -> Self {
-        if *self.shape == *shape {
-            return *self;
-        }
         let added = shape.len() - self.shape.len();
-        let stride = |dim: usize| match dim.checked_sub(added) {
-            Some(own) if self.shape[own] == shape[dim] => self.strides[own],
-            _ => 0,
-        };
-        let strides = (0..shape.len()).map(stride).collect();
+        let mut strides = [0; MAX_DIMS];
+        for (dim, (size, stride)) in (added..).zip(self.dims()) {
+            if size == shape[dim] {
+                strides[dim] = stride;
+            }
+        }
         Self { shape: Dims::of(shape), strides, offset: self.offset }
     }
 
     /// The same elements in the same order, in as few dimensions as can be (at least one).
     pub fn merged(&self) -> Self {
-        let mut merged = Self { shape: Dims::default(), strides: Dims::default(), ..*self };
+        let mut merged = Self { shape: Dims::default(), strides: [0; MAX_DIMS], ..*self };
         for (size, stride) in self.dims().filter(|&(size, _)| size != 1) {
             match merged.shape.len().checked_sub(1) {
                 Some(last) if merged.strides[last] == size * stride => {
@@ -206,14 +209,14 @@ impl Layout {
                     merged.strides[last] = stride;
                 }
                 _ => {
+                    merged.strides[merged.shape.len()] = stride;
                     merged.shape.push(size);
-                    merged.strides.push(stride);
                 }
             }
         }
         if merged.shape.is_empty() {
             merged.shape.push(1);
-            merged.strides.push(1);
+            merged.strides[0] = 1;
         }
         merged
     }

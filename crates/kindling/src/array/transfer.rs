@@ -147,7 +147,7 @@ impl Array {
 
     /// The low or the high 32 bits of each `i64`, which kernels move as they move an `f32`.
     fn half(&self, half: usize) -> View<'_> {
-        let strides = self.layout.strides.iter().map(|stride| stride * 2).collect();
+        let strides = self.layout.strides.map(|stride| stride * 2);
         let layout = Layout { strides, offset: self.layout.offset * 2 + half, ..self.layout };
         View { layout, span: self.view().span.of(Element::F32) }
     }

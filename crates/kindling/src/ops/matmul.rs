@@ -155,7 +155,7 @@ impl Backward for Product {
 /// `a` times `b`, transposed in memory if `factor` is a transposed matrix. The gradient of a weight
 /// that was used transposed then needs no copy.
 fn product_like(factor: &Layout, a: &Array, b: &Array) -> Result<Array> {
-    if factor.shape.len() == 2 && *factor.strides == [1, factor.shape[0]] {
+    if factor.shape.len() == 2 && factor.strides[..2] == [1, factor.shape[0]] {
         return Ok(transposed(&transposed(b).matmul(&transposed(a), None)?));
     }
     a.matmul(b, None)

@@ -129,7 +129,7 @@ impl<'l> Strided<'l> {
     ) {
         let merged = self.layout.merged();
         let shape = &*merged.shape;
-        let strides = &*merged.strides;
+        let strides = &merged.strides;
         let last = shape.len() - 1;
         // Find the index of element `start` in each dimension, and its place in the buffer.
         let mut index = [0; MAX_DIMS];

@@ -23,7 +23,7 @@ enum MapOp {
 };
 
 struct Dims { usize len, items[MAX_DIMS]; };
-struct Layout { Dims shape, strides; usize offset; };
+struct Layout { Dims shape; usize strides[MAX_DIMS], offset; };
 struct Formula { unsigned op; float p, q; };
 struct Axis { usize outer, size, inner; };
 struct Rows { usize count, table_rows, width; };
@@ -67,11 +67,11 @@ __device__ __forceinline__ usize locate(const Layout &layout, usize index) {
 #pragma unroll
     for (int dim = MAX_DIMS - 1; dim > 0; dim--) {
         if (dim < (int)layout.shape.len) {
-            at += index % layout.shape.items[dim] * layout.strides.items[dim];
+            at += index % layout.shape.items[dim] * layout.strides[dim];
             index /= layout.shape.items[dim];
         }
     }
-    return at + index * layout.strides.items[0];
+    return at + index * layout.strides[0];
 }
 
 // Where element `index` of line `lane` along the middle axis lies.
@@ -171,7 +171,7 @@ KERNEL matmul(Floats out, Floats a, Layout a_at, Floats b, Layout b_at, bool add
         usize right = locate(b_at, i / columns / rows * terms * columns + i % columns);
         float total = add ? get(out, i) : 0;
         for (usize term = 0; term < terms; term++)
-            total += get(a, left + term * a_at.strides.items[2]) * get(b, right + term * b_at.strides.items[1]);
+            total += get(a, left + term * a_at.strides[2]) * get(b, right + term * b_at.strides[1]);
         set(out, i, total);
     }
 }
