@@ -82,8 +82,7 @@ unsafe fn block_by_block(
         let b = b.some_rows(first_term, terms);
         for column in (0..b.columns).step_by(most_columns) {
             let columns = most_columns.min(b.columns - column);
-            let data = &mut room.panels[..terms * columns.next_multiple_of(width)];
-            pack::panels(data, width, b.some_columns(column, columns));
+            let data = pack::panels(&mut room.panels, width, b.some_columns(column, columns));
             let panels = Panels { data, tiles, columns };
             for row in (0..a.rows).step_by(STRIP) {
                 let a = a.some_rows(row, STRIP.min(a.rows - row));

@@ -230,6 +230,8 @@ mod tests {
             (7, 256, 515),
             (12, 8, 128),
             (150, 260, 20),
+            (9, 5, 16),
+            (9, 1030, 64),
         ];
 
         for ((m, k, n), case) in shapes.into_iter().flat_map(|s| (0..8).map(move |c| (s, c))) {

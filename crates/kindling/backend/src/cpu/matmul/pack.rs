@@ -31,13 +31,20 @@ pub fn strip(to: &mut [f32], a: Matrix<'_>) {
 
 /// Cuts `b` into panels of `width` columns, each of which lies row after row.
 #[target_feature(enable = "avx2")]
-pub fn panels(to: &mut [f32], width: usize, b: Matrix<'_>) {
+pub fn panels<'a>(room: &'a mut [f32], width: usize, b: Matrix<'a>) -> &'a [f32] {
+    if (b.columns, b.row_stride, b.column_stride) == (width, width, 1) {
+        // It is one such panel already.
+        return &b.data[..b.rows * width];
+    }
+    let to = &mut room[..b.rows * b.columns.next_multiple_of(width)];
     if b.column_stride == 1 {
-        return copy_lines(to, width, b);
+        copy_lines(to, width, b);
+        return to;
     }
     for (first, panel) in (0..).step_by(width).zip(to.chunks_mut(b.rows * width)) {
         transpose(panel, width, b.some_columns(first, width.min(b.columns - first)));
     }
+    to
 }
 
 /// Fills the panels a cache line at a time, from a few rows at a time.
