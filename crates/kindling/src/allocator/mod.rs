@@ -55,7 +55,7 @@ pub(crate) struct CachedSegment {
 
 impl CachedSegment {
     fn index_of(&self, address: Address) -> usize {
-        self.blocks.partition_point(|block| block.address.offset < address.offset)
+        count_before(&self.blocks, |block| block.address.offset < address.offset)
     }
 }
 
@@ -66,17 +66,25 @@ struct FreeList(Vec<FreeBlock>);
 
 impl FreeList {
     fn insert(&mut self, block: FreeBlock) {
-        self.0.insert(self.0.partition_point(|other| *other < block), block);
+        self.0.insert(count_before(&self.0, |other| *other < block), block);
     }
 
     fn remove(&mut self, block: FreeBlock) {
-        self.0.remove(self.0.partition_point(|other| *other < block));
+        self.0.remove(count_before(&self.0, |other| *other < block));
     }
 
     fn take_best_fit(&mut self, needed: usize) -> Option<FreeBlock> {
-        let index = self.0.partition_point(|block| block.size < needed);
+        let index = count_before(&self.0, |block| block.size < needed);
         (index < self.0.len()).then(|| self.0.remove(index))
     }
+}
+
+/// How many of these sorted items come before a place. Among a few, a scan is quicker than bisecting.
+fn count_before<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
+    if items.len() > 32 {
+        return items.partition_point(is_before);
+    }
+    items.iter().rposition(is_before).map_or(0, |last| last + 1)
 }
 
 pub(crate) struct Allocator {

@@ -51,6 +51,25 @@ fn cpu_only_blocks_never_overlap_and_the_counters_add_up() {
     }
 }
 
+#[test]
+fn cpu_only_a_request_takes_the_best_fit_among_few_gaps_and_among_many() -> Result<()> {
+    for count in [4, 60] {
+        let device = Device::dry();
+        let blocks = |count: usize| Tensor::zeros(&[count * 128], &device);
+        // Gaps of `count` blocks down to one, with a live block after each.
+        let pairs = (1..=count).rev().map(|size| Ok((blocks(size)?, blocks(1)?)));
+        let (gaps, _walls): (Vec<_>, Vec<_>) = pairs.collect::<Result<_>>()?;
+        drop(gaps);
+
+        let _fillers: Vec<_> = (1..=count).map(blocks).collect::<Result<_>>()?;
+        let segments = inspect::segments(&device);
+        let free = segments[0].blocks.iter().filter(|block| block.origin.is_none());
+        assert_eq!((segments.len(), free.count()), (1, 1), "only the segment's end is free");
+        assert_consistent(&device);
+    }
+    Ok(())
+}
+
 fn random_step(rng: &Generator, live: &mut Vec<Tensor>, optimizer: &Optimizer) -> Result<()> {
     let (a, b) = (live[rng.below(live.len())].clone(), live[rng.below(live.len())].clone());
     let _guard = (rng.below(8) == 0).then(no_grad);
