@@ -32,7 +32,9 @@ pub(crate) fn begin(op: &'static str) -> Origin {
 #[track_caller]
 pub(crate) fn here(op: &'static str) -> Origin {
     let caller = Location::caller();
-    let site = if is_users(caller.file()) { caller } else { current().site };
+    let last = current().site;
+    // Most calls come from the same file as the last one, which saves searching its path.
+    let site = if caller.file() == last.file() || is_users(caller.file()) { caller } else { last };
     Origin { op, site }
 }
 

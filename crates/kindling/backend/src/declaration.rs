@@ -107,6 +107,7 @@ impl<'a> Declaration<'a> {
         self.contiguous(Access::Write, element, span, shape);
     }
 
+    #[inline(always)]
     pub(crate) fn view(&mut self, access: Access, view: &'a View<'a>) {
         let count = view.layout.extent();
         let layout = Some(&view.layout);

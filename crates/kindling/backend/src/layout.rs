@@ -85,15 +85,19 @@ impl Layout {
         Self { shape: Dims { len: 1, items: [0; MAX_DIMS] }, strides: [0; MAX_DIMS], offset: 0 };
 
     /// Row after row, with no gaps.
+    #[inline(always)]
     pub fn contiguous(shape: &[usize]) -> Result<Self> {
         if shape.len() > MAX_DIMS {
             return Err(Error::Shape(format!("{shape:?} has more than {MAX_DIMS} dimensions")));
         }
         let mut strides = [0; MAX_DIMS];
         let mut count = 1_usize;
-        for dim in (0..shape.len()).rev() {
-            strides[dim] = count;
-            count = count.saturating_mul(shape[dim].max(1));
+        // A loop of a fixed length is unrolled, and keeps the strides in registers.
+        for dim in (0..MAX_DIMS).rev() {
+            if let Some(&size) = shape.get(dim) {
+                strides[dim] = count;
+                count = count.saturating_mul(size.max(1));
+            }
         }
         if count > MAX_ELEMENTS {
             return Err(Error::Shape(format!("the size of {shape:?} overflows")));

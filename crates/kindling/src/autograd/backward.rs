@@ -141,7 +141,8 @@ impl Queue {
     fn new(root: Rc<Node>, grad: Array) -> Self {
         let ready = BinaryHeap::from([Priority::of(&root)]);
         let mut unvisited = vec![root.clone()];
-        let mut pending = BySequence::default();
+        // With this much room, a small graph's table never has to grow.
+        let mut pending = BySequence::with_capacity_and_hasher(24, Default::default());
         pending.insert(root.sequence, Pending { node: root, dependencies: 0, grad: Some(grad) });
         while let Some(node) = unvisited.pop() {
             for next in node.edges.iter().filter_map(|edge| edge.node.as_ref()) {

@@ -74,8 +74,15 @@ impl Adam {
 
     fn foreach(self, updates: &[Update<'_>], lr: f32) -> Result<()> {
         let denominators = Update::buffers(updates)?;
+        // The parameters have nearly always had equally many updates, and so share one `AdamStep`.
+        let mut last = None;
         for (update, denominator) in updates.iter().zip(&denominators) {
-            let step = self.at_step(update.begin(), lr);
+            let count = update.begin();
+            let step = match last {
+                Some((last_count, step)) if last_count == count => step,
+                _ => self.at_step(count, lr),
+            };
+            last = Some((count, step));
             advance(update, &update.grad, denominator.span(), step)?;
             finish(update, denominator, step)?;
         }

@@ -45,6 +45,25 @@ fn all_three_ways_give_pytorchs_numbers() -> Result<()> {
     Ok(())
 }
 
+/// With a steady gradient, each of a parameter's own updates moves it by the learning rate.
+#[test]
+fn a_parameter_that_joins_late_counts_its_own_updates() -> Result<()> {
+    let device = strict_device();
+    for way in WAYS {
+        let new_weight = || Tensor::zeros(&[1], &device)?.requires_grad_(true);
+        let weights = [new_weight()?, new_weight()?, new_weight()?];
+        let optimizer = Optimizer::new(weights.to_vec(), 0.1, rule(Adam::default(), way))?;
+        for used in [&[0, 2][..], &[0, 2], &[0, 1, 2]] {
+            optimizer.zero_grad();
+            used.iter().try_for_each(|&index| weights[index].sum()?.backward())?;
+            optimizer.step()?;
+        }
+        let values = [weights[0].item()?, weights[1].item()?, weights[2].item()?];
+        assert_close(&values, &[-0.3, -0.1, -0.3], 1e-6, &format!("{way:?}"));
+    }
+    Ok(())
+}
+
 #[test]
 fn each_way_has_its_own_temporaries() -> Result<()> {
     for (way, temporaries) in WAYS.into_iter().zip([100 + 10 + 300 + 1000, 300 + 2 * 1000, 0]) {

@@ -38,6 +38,7 @@ impl<'a> Operands<'a> {
     }
 
     /// A view, for a kernel that follows its strides.
+    #[inline(always)]
     pub(crate) fn strided(&mut self) -> Strided<'a> {
         let operand = self.rest.next().expect("the kernel declared this operand");
         let layout = operand.layout.expect("it was declared as a view");
@@ -54,6 +55,7 @@ impl<'a> Operands<'a> {
         }
     }
 
+    #[inline(always)]
     fn next<T: Stored>(&mut self, access: Access) -> (*mut T, usize) {
         let operand = self.rest.next().expect("the kernel declared this operand");
         assert!(operand.access == access && operand.element == T::ELEMENT, "not as declared");
