@@ -3,6 +3,13 @@
 //! That crate first copies both factors into its own layout, which suits large square matrices
 //! better than a batch of 64. This copies one, a block at a time, and reads the other where it is,
 //! unless that is transposed.
+//!
+//! For `a` times `b`, from the outermost loop to the innermost:
+//! - a *run* is some of each sum's terms: some columns of `a`, and the same rows of `b`;
+//! - a *block* is as many columns of that part of `b` as stay in the cache;
+//! - a *strip* is some rows of `a`;
+//! - a *tile* is the few rows and columns of the result that fit in the registers. It comes from that
+//!   many rows of the strip, and from one *panel*: that many columns of the block.
 
 use super::Matrix;
 use super::pack::{self, STRIP};
