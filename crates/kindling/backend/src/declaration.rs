@@ -120,17 +120,6 @@ impl<'a> Declaration<'a> {
         });
     }
 
-    /// Takes the place of a view that is left out.
-    pub(crate) fn no_view(&mut self) {
-        self.operands.push(Operand {
-            access: Access::Read,
-            element: Element::F32,
-            span: Span::EMPTY,
-            count: 0,
-            layout: Some(&Layout::EMPTY),
-        });
-    }
-
     pub(crate) fn count(&mut self, count: usize) {
         self.constants.push(Constant::Count(count));
     }

@@ -33,8 +33,9 @@ impl Kernel for Map<'_> {
         let count = self.out.layout.numel();
         kernel.function("map", Grid::Threads(count));
         kernel.view(Access::Write, &self.out);
-        self.inputs.iter().for_each(|input| kernel.view(Access::ReadInPlace, input));
-        (self.inputs.len()..MAX_INPUTS).for_each(|_| kernel.no_view());
+        for index in 0..MAX_INPUTS {
+            kernel.view(Access::ReadInPlace, self.inputs.get(index).unwrap_or(&View::EMPTY));
+        }
         kernel.count(count);
         kernel.constant(&self.formula);
     }
