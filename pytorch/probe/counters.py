@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .faults import guarded, pass_on
+
 KINDS = ["requested_bytes", "allocated_bytes", "reserved_bytes"]
 
 
@@ -52,13 +54,17 @@ class Meter:
         for peaks in [self.ours, self.theirs]:
             peaks[device] = now.after(peaks.get(device, now))
 
+    @guarded
     def stats_for_the_script(self, device: int) -> Any:
-        stats = self.real_stats(device)
+        stats = pass_on(self.real_stats, device)
         for kind, peak in zip(KINDS, self.theirs.get(device, Counters())[3:6]):
             stats[kind]["all"]["peak"] = max(stats[kind]["all"]["peak"], peak)
         return stats
 
+    @guarded
     def reset_for_the_script(self, device: int) -> None:
+        # For PyTorch's own error, if there is no such device.
+        pass_on(self.real_stats, device)
         self.drain(device)
         del self.theirs[device]
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 
+from .faults import guarded
 from .instrument import HOOK, Hook
 from .places import is_own
 
@@ -27,7 +28,7 @@ class LibraryLoader(SourceFileLoader):
 
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        self.action(module)
+        guarded(self.action)(module)
 
 
 class Finder:

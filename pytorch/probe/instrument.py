@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
+from .faults import guarded, pass_on
 from .places import Place
 
 HOOK = "__leaklings__"
@@ -49,9 +50,15 @@ class Hook:
         # A function that is sent to another process takes along something that does nothing.
         return operator.methodcaller, ("__ge__", 0)
 
+    @guarded
     def compile(self, source: bytes, file: str) -> CodeType:
-        tree = Instrumenter(self, file).visit(ast.parse(source, file))
-        return compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
+        try:
+            tree = Instrumenter(self, file).visit(ast.parse(source, file))
+            return compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
+        except Exception:
+            # The error is the script's only if its source fails without our calls too.
+            pass_on(compile, source, file, "exec", dont_inherit=True)
+            raise
 
     def where_set(self, name: str, scope: str | None, stack: tuple[Place, ...]) -> list[Place]:
         """The lines that most often gave something of this name its contents, which were made under `stack`."""

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .faults import guarded, pass_on
+
 KEY_NAME = "Fake"
 KEY = torch._C._parse_dispatch_key(KEY_NAME)
 ONLY_THE_KEY = torch._C.DispatchKeySet(KEY)
@@ -45,8 +47,8 @@ class Call:
         # A number that stands for a tensor, as in `x * 2`, is accepted only at the front door.
         for index in self.op.tensor_positions:
             if index < len(self.args) and not isinstance(self.args[index], Tensor):
-                return self.op.overload(*self.args, **self.kwargs)
-        return self.op.overload.redispatch(self.keys & BELOW_THE_KEY, *self.args, **self.kwargs)
+                return pass_on(self.op.overload, *self.args, **self.kwargs)
+        return pass_on(self.op.overload.redispatch, self.keys & BELOW_THE_KEY, *self.args, **self.kwargs)
 
     def written(self) -> list[Tensor]:
         """The arguments that it changes."""
@@ -96,22 +98,26 @@ class Interceptor:
         watch_this_thread(True)
 
     def intercept(self, keys: Any, overload: Any, /, *args: Any, **kwargs: Any) -> Any:
-        op = self.ops.get(overload) or self.ops.setdefault(overload, Op(overload))
-        call = Call(op, keys, args, kwargs)
         try:
-            # A tensor subclass or a library's op does its work with plain ops, which come here in turn.
-            if keys.has(torch._C.DispatchKey.Python) or not op.is_pytorchs:
-                if all(isinstance(args[index], Tensor) for index in op.tensor_positions if index < len(args)):
-                    return call.run()
-                with torch._C._ExcludeDispatchKeyGuard(ONLY_THE_KEY):
-                    return call.run()
-            with torch._C._ExcludeDispatchKeyGuard(ONLY_THE_KEY), torch._C.DisableTorchFunction():
-                is_ours = keys.has(torch._C.DispatchKey.CUDA) or getattr(kwargs.get("device"), "type", "") == "cuda"
-                return self.handler(call) if is_ours else self.on_host(call)
+            return self.handle(keys, overload, args, kwargs)
         except Exception as error:
             # A traceback with our frames would keep the op's tensors alive for as long as it lasts.
-            del call, args, kwargs
+            del args, kwargs
             raise error.with_traceback(None)  # noqa: B904
+
+    @guarded
+    def handle(self, keys: Any, overload: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        op = self.ops.get(overload) or self.ops.setdefault(overload, Op(overload))
+        call = Call(op, keys, args, kwargs)
+        # A tensor subclass or a library's op does its work with plain ops, which come here in turn.
+        if keys.has(torch._C.DispatchKey.Python) or not op.is_pytorchs:
+            if all(isinstance(args[index], Tensor) for index in op.tensor_positions if index < len(args)):
+                return call.run()
+            with torch._C._ExcludeDispatchKeyGuard(ONLY_THE_KEY):
+                return call.run()
+        with torch._C._ExcludeDispatchKeyGuard(ONLY_THE_KEY), torch._C.DisableTorchFunction():
+            is_ours = keys.has(torch._C.DispatchKey.CUDA) or getattr(kwargs.get("device"), "type", "") == "cuda"
+            return self.handler(call) if is_ours else self.on_host(call)
 
 
 def watch_this_thread(is_on: bool) -> None:

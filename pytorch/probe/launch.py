@@ -1,7 +1,6 @@
 """Runs the script as `python SCRIPT ARGS` would, with a session that begins when it imports PyTorch."""
 
 import builtins
-import faulthandler
 import os
 import random
 import sys
@@ -10,7 +9,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
-from . import files, places, settings
+from . import faults, files, places, refusals, settings
+from .faults import guarded
 from .imports import Action, Finder
 from .instrument import HOOK, Hook
 from .places import Json, main_frame, origin_at
@@ -24,6 +24,7 @@ class Launcher:
     def __init__(self, path: str) -> None:
         self.settings = settings.load(path)
         places.script_folder = os.path.join(os.path.dirname(self.settings.script), "")
+        faults.report_to(os.path.dirname(self.settings.record))
         self.record = Record(self.settings)
         self.hook = Hook()
         self.session: Session | None = None
@@ -34,28 +35,34 @@ class Launcher:
 
         self.session = Session(self.record, self.hook, self.source)
 
-    def run(self) -> NoReturn:
+    @guarded
+    def prepare(self) -> None:
         after_import: dict[str, Action] = {"torch": self.begin_session}
         # Two runs must do the same, even if the script sets no seed.
         random.seed(0)
         after_import["numpy.random"] = lambda module: module.seed(0)
+        if self.settings.simulated:
+            after_import |= refusals.AFTER_IMPORT
+            refusals.listen_to_the_runtime()
         if files.is_guarded():
             after_import["safetensors"] = files.redirect_safetensors
             if not files.lock():
                 self.record.caveat("This kernel has no Landlock, so only writes through the C library were caught.")
         Finder(self.hook, after_import).install()
 
-        faulthandler.enable(os.open(self.settings.stack_dump, os.O_WRONLY | os.O_CREAT))
-        timer = threading.Timer(self.settings.seconds, lambda: self.end(timed_out(origin_at(main_frame(), ""))))
+        timer = threading.Timer(self.settings.seconds, self.time_out)
         timer.daemon = True
         timer.start()
+
+    def run(self) -> NoReturn:
+        self.prepare()
         try:
             self.execute()
         except BaseException as error:
             if os.getpid() != self.record.process:
                 raise
             if not (isinstance(error, SystemExit) and error.code in (None, 0)):
-                self.end(raised(error), error)
+                self.crash(error)
         self.end("Finished")
 
     def execute(self) -> None:
@@ -71,6 +78,15 @@ class Launcher:
             if type(thread) is threading.Thread and not thread.daemon and "Executor" not in thread.name:
                 thread.join()
 
+    @guarded
+    def time_out(self) -> NoReturn:
+        self.end(timed_out(origin_at(main_frame(), "")))
+
+    @guarded
+    def crash(self, error: BaseException) -> NoReturn:
+        self.end(raised(error), error)
+
+    @guarded
     def end(self, ending: Json | str, error: BaseException | None = None) -> NoReturn:
         if os.getpid() != self.record.process:
             sys.exit()

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from .faults import refuse
+
 Caveat = Callable[[str], None]
 
 EAGER = "`torch.compile` was switched off, so the figures are those of eager mode. Compiled code often needs less."
@@ -13,10 +15,6 @@ FIXED_SEGMENTS = (
     "`expandable_segments` cannot be simulated, and was switched off. Requested bytes are the same; "
     "allocated and reserved ones are those of the usual allocator."
 )
-
-
-class CannotSimulate(BaseException):
-    """Not an `Exception`, so that the script does not catch it and go on in some other way."""
 
 
 def run_eagerly(caveat: Caveat) -> None:
@@ -38,7 +36,7 @@ def is_from_a_library(model: Any) -> bool:
 
 def fit_to_the_simulation(caveat: Caveat) -> None:
     if torch.cuda.get_allocator_backend() != "native":
-        raise CannotSimulate("only PyTorch's own allocator can be simulated; take `backend:` out of its settings")
+        refuse("only PyTorch's own allocator can be simulated; take `backend:` out of its settings")
     switch_cudnn_off()
     keep_segments_fixed(caveat)
     refuse_nccl()
@@ -79,7 +77,7 @@ def refuse_nccl() -> None:
 
     def without_nccl(backend: Any = None, *args: Any, **kwargs: Any) -> Any:
         if backend is None or "nccl" in str(backend).lower():
-            raise CannotSimulate("NCCL cannot be simulated; run the script as one process, without its process group")
+            refuse("NCCL cannot be simulated; run the script as one process, without its process group")
         return initialise(backend, *args, **kwargs)
 
     torch.distributed.init_process_group = without_nccl

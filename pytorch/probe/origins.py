@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .faults import guarded, pass_on
 from .intercept import Call, address_of, is_on_device
 from .places import Origin, current_origin
 
@@ -52,13 +53,15 @@ class Origins:
         autograd = torch._C._autograd
         push, pop = autograd._push_saved_tensors_default_hooks, autograd._pop_saved_tensors_default_hooks
 
+        @guarded
         def push_and_note(pack: Any, unpack: Any) -> None:
-            push(pack, unpack)
+            pass_on(push, pack, unpack)
             hook = weakref.ref(unpack) if type(unpack) is FunctionType else lambda: None
             self.active_hooks.append((autograd._get_sequence_nr(), hook))
 
+        @guarded
         def pop_and_note() -> None:
-            pop()
+            pass_on(pop)
             del self.active_hooks[-1:]
 
         autograd._push_saved_tensors_default_hooks = push_and_note

@@ -7,7 +7,6 @@ import re
 import sys
 import threading
 import time
-import traceback
 from typing import Any, NoReturn
 
 import torch
@@ -16,6 +15,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from . import host, limits, scenes
 from .counters import Counters, Meter
+from .faults import guarded
 from .instrument import Hook
 from .intercept import Call, Interceptor, address_of, is_on_device, tensors_in, watch_this_thread
 from .origins import Origins
@@ -67,6 +67,7 @@ class Session:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self.stop_watching)
 
+    @guarded
     def stop_watching(self) -> None:
         """For a data loader's workers, and for the end."""
         self.is_watching = False
@@ -93,14 +94,17 @@ class Session:
     def is_between_calls(self) -> bool:
         return self.is_watching and not self.depth and threading.current_thread() is threading.main_thread()
 
+    @guarded
     def on_loop_start(self, place: Place) -> None:
         if self.is_between_calls():
             self.steps.start(self.steps.source("Loop", place))
 
+    @guarded
     def on_iteration_end(self, place: Place) -> None:
         if self.is_between_calls():
             self.on_step(self.steps.source("Loop", place))
 
+    @guarded
     def on_model_call(self, module: torch.nn.Module) -> None:
         self.steps.model_calls += 1
         if not self.steps.updates:
@@ -108,6 +112,7 @@ class Session:
             place = next(iter(current_origin("").places), None)
             self.on_step(self.steps.source("Tokens" if is_generating else "Calls", place, f"{type(module)} {place}"))
 
+    @guarded
     def on_update(self, *_: Any) -> None:
         # An optimizer that wraps another makes one update, and one on the CPU is none of ours.
         source = self.steps.source("Optimizer", next(iter(current_origin("").places), None), "updates")
@@ -203,15 +208,9 @@ class Session:
     def end(self, ending: Json | str, error: BaseException | None = None) -> NoReturn:
         self.record.ending.acquire()
         self.stop_watching()
-        try:
-            if is_caused_by_a_shortage(error):
-                ending = {"OutOfMemory": ending["Raised"]}  # type: ignore[index]
-            facts = self.write_events(ending == "Finished")
-        except BaseException:
-            # The script must not catch this. With no ending in the record, it is the grader's failure.
-            traceback.print_exc()
-            os._exit(1)
-        self.record.close(ending, facts)
+        if is_caused_by_a_shortage(error):
+            ending = {"OutOfMemory": ending["Raised"]}  # type: ignore[index]
+        self.record.close(ending, self.write_events(ending == "Finished"))
 
     def write_events(self, has_finished: bool) -> Json:
         if self.settings.history:

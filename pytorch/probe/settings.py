@@ -30,7 +30,6 @@ class Settings:
     simulated: bool
     capacity: int | None
     record: str
-    stack_dump: str
     history: str | None
     inquiry: Inquiry | None
 

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .faults import pass_on
 from .intercept import Call, address_of, is_on_device, tensors_in
 from .places import Place, current_origin
 
@@ -169,7 +170,7 @@ class Values:
         if isinstance(result, tuple | list):
             return type(result)(self.upload(part, inputs) for part in result)
         device = next(tensor.device for tensor in inputs if tensor.is_cuda)
-        tensor = torch.empty_like(result, device=device)
+        tensor = pass_on(torch.empty_like, result, device=device)
         if is_small(tensor):
             alias(tensor).copy_(result)
         self.note([tensor], self.has_made_up(inputs) or not is_small(tensor))
@@ -220,7 +221,7 @@ def on_cpu(call: Call) -> Any:
         return CPU if isinstance(value, torch.device) else value
 
     kwargs = {name: convert(value) for name, value in call.kwargs.items() if name != "pin_memory"}
-    return call.op.overload(*map(convert, call.args), **kwargs)
+    return pass_on(call.op.overload, *map(convert, call.args), **kwargs)
 
 
 def attention(call: Call) -> Tensor:

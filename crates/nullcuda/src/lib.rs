@@ -15,6 +15,7 @@
 mod device;
 mod memory;
 mod no_ops;
+mod refusals;
 
 use std::cell::Cell;
 use std::ffi::c_int;

@@ -3,7 +3,7 @@
 //! The runtime writes only small uploads there. The probe computes the rest of the small values on
 //! the CPU, and reads them from there by itself.
 
-use crate::{OUT_OF_MEMORY, Out, SUCCESS, Status, answer, device, fail};
+use crate::{OUT_OF_MEMORY, Out, SUCCESS, Status, answer, device, fail, refusals};
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -67,9 +67,10 @@ extern "C" fn cudaMalloc(out: Out<'_, usize>, size: usize) -> Status {
         != address
     {
         // To report that the device is full would be a wrong result.
-        eprintln!(
-            "the null CUDA runtime cannot map {size} bytes; lift `ulimit -v`, and allow overcommit"
-        );
+        let reason =
+            c"the simulated GPU cannot map its memory; lift `ulimit -v`, and allow overcommit";
+        refusals::tell(reason);
+        eprintln!("{}", reason.to_string_lossy());
         std::process::abort();
     }
     // SAFETY: the mapping is ours. With huge pages, each small write would cost 2 MiB.

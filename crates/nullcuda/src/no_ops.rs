@@ -1,6 +1,6 @@
 //! Calls that only have to succeed.
 
-use crate::{Out, SUCCESS, Status, answer};
+use crate::{OUT_OF_MEMORY, Out, SUCCESS, Status, answer};
 use std::ffi::{c_int, c_uint};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -97,17 +97,8 @@ extern "C" fn cuDevicePrimaryCtxGetState(
     answer(is_active, 1)
 }
 
-/// Any status but zero is a failure.
-macro_rules! refuse {
-    ($($name:ident)*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name() -> Status {
-            2
-        }
-    )*};
+/// NVRTC asks for the driver's private functions, and does without them if this fails.
+#[unsafe(no_mangle)]
+extern "C" fn cuGetExportTable() -> Status {
+    OUT_OF_MEMORY
 }
-
-// NVRTC asks for the driver's private functions, and does without them.
-refuse! { cuGetExportTable }
-// NCCL would go on to wait for a real GPU.
-refuse! { ncclGetUniqueId ncclCommInitAll ncclCommInitRank ncclCommInitRankConfig }

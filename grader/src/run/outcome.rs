@@ -96,11 +96,11 @@ fn death(
 
 /// By SIGHUP, SIGINT, SIGKILL or SIGTERM. No mistake in a program raises those.
 #[cfg(unix)]
-fn was_killed(status: ExitStatus) -> bool {
+pub fn was_killed(status: ExitStatus) -> bool {
     matches!(std::os::unix::process::ExitStatusExt::signal(&status), Some(1 | 2 | 9 | 15))
 }
 
 #[cfg(not(unix))]
-fn was_killed(_: ExitStatus) -> bool {
+pub fn was_killed(_: ExitStatus) -> bool {
     false
 }

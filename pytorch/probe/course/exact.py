@@ -10,8 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..faults import pass_on, refuse
 from ..intercept import Call, tensors_in
-from ..values import CPU, READS_TO_THE_HOST, SIZED_BY_VALUES, TAKES_MASKS, WITHOUT_VALUES, alias, clear
+from ..values import CPU, LIBRARY_FAILURE, READS_TO_THE_HOST, SIZED_BY_VALUES, TAKES_MASKS, WITHOUT_VALUES, alias, clear
 from . import fused
 
 HALVES = (torch.float16, torch.bfloat16)
@@ -31,13 +32,13 @@ def run(call: Call) -> Any:
     if name in WITHOUT_VALUES or name == "lift_fresh" or call.op.changes_only_the_view:
         return call.run()
     if not call.op.is_random:
-        result = call.run()
+        result = on_the_device(call)
         fill(result, on_cpu(call), call)
         return result
 
     # The numbers depend on the generator's seed and on how far it has come, as a GPU's do.
     position = position_of(generator_of(call))
-    result = call.run()
+    result = on_the_device(call)
     state = torch.default_generator.get_state()
     torch.default_generator.manual_seed(position)
     try:
@@ -45,6 +46,15 @@ def run(call: Call) -> Any:
     finally:
         torch.default_generator.set_state(state)
     return result
+
+
+def on_the_device(call: Call) -> Any:
+    try:
+        return call.run()
+    except RuntimeError as error:
+        if not isinstance(error, torch.OutOfMemoryError) and LIBRARY_FAILURE.search(str(error)):
+            refuse(f"`{call.op.name}` needs a CUDA library that is not simulated; use other ops for this")
+        raise
 
 
 def generator_of(call: Call) -> torch.Generator:
@@ -55,7 +65,9 @@ def generator_of(call: Call) -> torch.Generator:
     if device.type != "cuda":
         return torch.default_generator
     torch.cuda.init()
-    return torch.cuda.default_generators[torch.cuda.current_device() if device.index is None else device.index]
+    index = torch.cuda.current_device() if device.index is None else device.index
+    # The program may have named a device that is not there.
+    return pass_on(torch.cuda.default_generators.__getitem__, index)
 
 
 def position_of(generator: torch.Generator) -> int:
@@ -74,9 +86,10 @@ def on_cpu(call: Call) -> Any:
         names = [argument.name for argument in call.op.overload._schema.arguments]
         return fused.ON_THE_CPU[name](dict(zip(names, args)) | kwargs)
     try:
-        return call.op.overload(*args, **kwargs)
+        # Only the CPU finds an index that is out of range, say.
+        return pass_on(call.op.overload, *args, **kwargs)
     except NotImplementedError:
-        raise NotImplementedError(f"the simulated GPU cannot compute `{name}`; use other ops for this") from None
+        refuse(f"the simulated GPU cannot compute `{name}`; use other ops for this")
 
 
 def for_the_cpu(value: Any, widens: bool) -> Any:
@@ -110,7 +123,7 @@ def upload(result: Any, call: Call) -> Any:
         return type(result)(upload(part, call) for part in result)
     source = next(tensor for tensor in call.inputs if tensor.is_cuda)
     dtype = source.dtype if source.dtype in HALVES and result.is_floating_point() else result.dtype
-    tensor = torch.empty_like(result, dtype=dtype, device=source.device)
+    tensor = pass_on(torch.empty_like, result, dtype=dtype, device=source.device)
     alias(tensor).copy_(result)
     return tensor
 

@@ -6,12 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..faults import refuse
+
 Arguments = dict[str, Any]
 
 
 def attention_options(given: Arguments) -> Arguments:
     if given.get("dropout_p"):
-        raise NotImplementedError("the simulated GPU cannot compute fused attention with dropout")
+        refuse("the simulated GPU cannot compute fused attention with dropout")
     return {"attn_mask": given.get("attn_bias"), "scale": given.get("scale")}
 
 
@@ -32,7 +34,7 @@ def attention(given: Arguments) -> list[Tensor]:
 def attention_backward(given: Arguments) -> list[Tensor]:
     """A GPU pads what forward has saved, so this computes it again."""
     if given.get("grad_input_mask", [False] * 4)[3]:
-        raise NotImplementedError("the simulated GPU cannot compute the gradient of fused attention's bias")
+        refuse("the simulated GPU cannot compute the gradient of fused attention's bias")
     gradient = given["grad_out"] if "grad_out" in given else given["grad_out_"]
     backward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward
     saved = [*attention_inputs(given), *attention_forward(given)]

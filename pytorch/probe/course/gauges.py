@@ -9,6 +9,7 @@ from torch.utils.hooks import RemovableHandle
 
 from .. import scenes
 from ..counters import Counters, Meter, merged
+from ..faults import guarded, pass_on
 from ..places import Json, Origin, current_origin
 
 
@@ -76,8 +77,9 @@ class Hooks:
         self.registered: list[tuple[RemovableHandle, Origin]] = []
         initialise = RemovableHandle.__init__
 
+        @guarded
         def initialise_and_note(handle: RemovableHandle, *args: Any, **kwargs: Any) -> None:
-            initialise(handle, *args, **kwargs)
+            pass_on(initialise, handle, *args, **kwargs)
             self.registered.append((handle, current_origin("a hook")))
 
         RemovableHandle.__init__ = initialise_and_note

@@ -1,7 +1,6 @@
 """Runs an exercise's `main.py` as `python main.py` would."""
 
 import builtins
-import faulthandler
 import gc
 import importlib
 import json
@@ -16,10 +15,12 @@ from typing import NoReturn
 
 import torch
 
-from .. import places
+from .. import faults, places, refusals
+from ..faults import guarded
 from ..imports import Finder
 from ..instrument import HOOK, Hook
 from ..intercept import Interceptor, watch_this_thread
+from ..places import Json
 from . import device
 from .events import Events, leave, place_of
 from .session import Session
@@ -38,23 +39,9 @@ class Interpreter:
         gc.freeze()
 
     def run(self, arguments: list[str]) -> NoReturn:
-        script, _, text = arguments
-        settings = json.loads(text)
-        # So that the record names a file as `pytorch/main.py`.
-        places.script_folder = os.path.join(Path(script).parents[1], "")
-        tempfile.tempdir = None
-        random.seed(settings["seed"])
-        faulthandler.enable()
-        stop_the_collector()
-        device.set_up(settings["capacities"])
-
-        events, hook = Events(), Hook()
-        Finder(hook, {}).install()
-        session = Session(settings, events, hook)
-        self.lab._observer = session  # type: ignore[attr-defined]
-        self.interceptor.handler = session.on_op
-        self.interceptor.on_host = session.on_host_op
-        watch_this_thread(True)
+        script, _, settings = arguments
+        faults.report_to(os.getcwd())
+        hook, events = self.prepare(script, json.loads(settings))
         try:
             execute(script, hook)
         except SystemExit as request:
@@ -67,6 +54,25 @@ class Interpreter:
             events.write("Panic", message[:2000] + place_of(error))
             leave(1)
         leave(0)
+
+    @guarded
+    def prepare(self, script: str, settings: Json) -> tuple[Hook, Events]:
+        # So that the record names a file as `pytorch/main.py`.
+        places.script_folder = os.path.join(Path(script).parents[1], "")
+        tempfile.tempdir = None
+        random.seed(settings["seed"])
+        stop_the_collector()
+        refusals.listen_to_the_runtime()
+        device.set_up(settings["capacities"])
+
+        events, hook = Events(), Hook()
+        Finder(hook, refusals.AFTER_IMPORT).install()
+        session = Session(settings, events, hook)
+        self.lab._observer = session  # type: ignore[attr-defined]
+        self.interceptor.handler = session.on_op
+        self.interceptor.on_host = session.on_host_op
+        watch_this_thread(True)
+        return hook, events
 
 
 def import_what_comes_late() -> None:

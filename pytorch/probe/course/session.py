@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import torch
 
 from .. import places
+from ..faults import guarded
 from ..instrument import Hook
 from ..intercept import Call, tensors_in, watch_this_thread
 from ..places import Json
@@ -59,12 +60,14 @@ class Session:
         # After the `except` block, whose error holds all of `train`'s variables.
         self.finish(failure)
 
+    @guarded
     def before_steps(self) -> None:
         if self.samples == 0:
             self.scratch.note_start()
             self.take_sample()
         self.step_began_at = self.gauges.traffic()
 
+    @guarded
     def after_step(self) -> None:
         now = self.gauges.traffic()
         sums = zip(self.in_steps, now, self.step_began_at)
@@ -72,6 +75,7 @@ class Session:
         self.step_began_at = now
         self.take_sample()
 
+    @guarded
     def note_stream(self, name: str, generator: torch.Generator) -> None:
         self.draws.names[generator.initial_seed()] = name
 
@@ -137,6 +141,7 @@ class Session:
         self.finish(None)
         leave(0)
 
+    @guarded
     def finish(self, failure: Json | None) -> None:
         watch_this_thread(False)
         multiplied = self.multiplied_here + self.multiplied_elsewhere

@@ -18,6 +18,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ..faults import guarded
 from ..intercept import ONLY_THE_KEY
 from ..places import Json
 from ..values import CPU, alias
@@ -99,6 +100,7 @@ class Witness:
         register_optimizer_step_pre_hook(self.before_update)
         register_optimizer_step_post_hook(self.after_update)
 
+    @guarded
     def before_update(self, optimizer: Optimizer, *_: Any) -> None:
         parameters = parameters_of(optimizer)
         is_first = optimizer not in self.history_of
@@ -113,6 +115,7 @@ class Witness:
             self.history_of[optimizer] = History(squares, total([history.start for history in new.values()]))
             self.optimizers.append(self.history_of[optimizer])
 
+    @guarded
     def after_update(self, optimizer: Optimizer, *_: Any) -> None:
         parameters = parameters_of(optimizer)
         with unseen():

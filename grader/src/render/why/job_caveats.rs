@@ -30,13 +30,12 @@ impl Report<'_> {
             _ if mentions(&["no module named"]) => {
                 "`--python` names the Python that has the script's packages."
             }
-            _ if !is_simulated || mentions(&["cannotsimulate"]) => "",
+            _ if !is_simulated => "",
             _ if mentions(&["invalid device", "device ordinal"]) => {
                 "`--gpus` sets how many GPUs are simulated."
             }
-            _ if mentions(&["nccl"]) => "NCCL cannot be simulated. Run the script on one GPU.",
-            _ if mentions(&["triton", "cuda error", "cuda driver", "cuda graph", "died of"]) => {
-                "CUDA code that is not PyTorch's own cannot be simulated, nor can CUDA graphs. Switch that part off, or use a GPU."
+            _ if mentions(&["triton", "cuda error", "cuda driver", "died of"]) => {
+                "CUDA code that is not PyTorch's own cannot be simulated. Switch that part off, or use a GPU."
             }
             _ if script.gpu.is_none() => "",
             Ending::TimedOut { .. } => {

@@ -1,8 +1,10 @@
 //! PyTorch: the course's second track, and a user's own script under the probe.
 
+mod faults;
 mod kit;
 mod python;
 mod script;
+mod self_test;
 mod settings;
 mod track;
 mod warm;

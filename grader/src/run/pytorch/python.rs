@@ -13,14 +13,15 @@ use std::time::Duration;
 /// What `setup pytorch` installs. The course's figures were recorded with this PyTorch.
 const PACKAGES: [&str; 2] = ["torch==2.11.0", "numpy"];
 const OLDEST_PYTHON: [u32; 2] = [3, 10];
-/// The oldest and the newest PyTorch that have been tested.
+const PINNED: [u32; 2] = [2, 11];
 const OLDEST: [u32; 2] = [2, 8];
-const NEWEST: [u32; 2] = [2, 11];
+/// One a line, oldest first.
+const TESTED: &str = include_str!("../../../../pytorch/tested-versions.txt");
 
 /// Importing PyTorch takes seconds, so this reads its version from the file.
 const QUESTIONS: &str = include_str!("../../../../pytorch/probe/describe.py");
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Python {
     #[serde(skip)]
     pub program: PathBuf,
@@ -84,11 +85,11 @@ impl Python {
                 )
             })?,
         };
-        if python.release() != Some(NEWEST) {
+        if python.release() != Some(PINNED) {
             listener(Notice::Warning(&format!(
                 "this is PyTorch {}, and the references are of {}. If a solution fails, use that of `{}`.",
                 python.pytorch(),
-                dotted(NEWEST),
+                dotted(PINNED),
                 bare_command("setup pytorch")
             )));
         }
@@ -153,16 +154,29 @@ impl Python {
         Some([numbers.next()??, numbers.next()??])
     }
 
-    /// For a PyTorch that is newer than any that has been tested.
+    /// With its build, as in `2.9.0a0+git1c57644`.
+    pub fn full_version(&self) -> &str {
+        self.pytorch.as_deref().unwrap_or_default()
+    }
+
+    pub fn is_tested(&self) -> bool {
+        is_tested(self.full_version())
+    }
+
     pub fn caveat(&self) -> Option<String> {
-        (self.release() > Some(NEWEST)).then(|| {
+        (!self.is_tested()).then(|| {
             format!(
-                "PyTorch {} is newer than {}, the last that this was tested with.",
-                self.pytorch(),
-                dotted(NEWEST)
+                "We have not tested PyTorch {}. It has passed a short self-test.",
+                self.full_version()
             )
         })
     }
+}
+
+/// PyTorch's own wheels end in their CUDA, as in `+cu130`. Any other ending is someone else's build.
+fn is_tested(version: &str) -> bool {
+    let (release, cuda) = version.split_once("+cu").unwrap_or((version, ""));
+    TESTED.lines().any(|tested| tested == release) && cuda.bytes().all(|it| it.is_ascii_digit())
 }
 
 fn dotted([major, minor]: [u32; 2]) -> String {
@@ -224,4 +238,24 @@ pub fn set_up(base: Option<&Path>, listener: Listener) -> Result<Python> {
     }
     files::write(&stamp, PACKAGES.join(" "))?;
     Ok(python)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_tested;
+
+    #[test]
+    fn nightlies_vendors_builds_and_new_patches_are_untested() {
+        assert!(is_tested("2.11.0") && is_tested("2.8.0+cu128"));
+        for version in [
+            "2.11.9+cu130",
+            "2.11.0.dev20260101+cu130",
+            "2.11.0a0+git1c57644",
+            "2.8.0a0+5228986c39.nv25.06",
+            "2.8.0+custom",
+            "3.0.0",
+        ] {
+            assert!(!is_tested(version), "{version}");
+        }
+    }
 }

@@ -1,18 +1,21 @@
 //! Runs a user's own PyTorch script under the probe.
 
 use super::NEEDS_LINUX;
+use super::faults::{Evidence, Fault, Part};
 use super::kit::Kit;
 use super::python::Python;
+use super::self_test;
 use super::settings::{Inquiry, Settings};
 use crate::course::{Listener, Notice};
-use crate::files::{self, shown};
+use crate::files::{self, ScratchFolder, shown};
 use crate::judge::{Counter, unaided};
 use crate::run::DeviceChoice;
+use crate::run::outcome::was_killed;
 use crate::run::process::{self, Ending, Limits};
 use crate::why::{Diagnosis, FollowUp, Input};
 use anyhow::{Context, Result, bail, ensure};
 use record::script::{self, Caveat, Script};
-use record::{Place, Record, format_bytes};
+use record::{Record, format_bytes};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -25,6 +28,7 @@ const GRACE: Duration = Duration::from_secs(30);
 const MAX_RECORD: u64 = 1 << 30;
 
 /// `commands/job.rs` says what each field means.
+#[derive(Clone)]
 pub struct Request {
     pub script: PathBuf,
     pub arguments: Vec<String>,
@@ -38,9 +42,9 @@ pub struct Request {
     pub memory_limit: u64,
 }
 
+#[derive(Clone)]
 pub struct Probe {
     request: Request,
-    /// With no links in it, as Python has it in `sys.path`.
     script: PathBuf,
     python: Python,
     is_simulated: bool,
@@ -64,11 +68,7 @@ struct Run {
 impl Probe {
     pub fn new(request: Request, listener: Listener) -> Result<Self> {
         files::read_limited(&request.script, 16 << 20)?;
-        let script = if cfg!(unix) {
-            request.script.canonicalize()?
-        } else {
-            std::path::absolute(&request.script)?
-        };
+        let script = real_path(&request.script)?;
         ensure!(cfg!(target_os = "linux") || nvidia::Driver::find().is_some(), NEEDS_LINUX);
         let python = Python::find(request.python.as_deref(), listener)?;
         let is_simulated = match request.device {
@@ -87,7 +87,9 @@ impl Probe {
             cfg!(target_os = "linux") || request.allow_writes,
             "only on Linux can a script be kept from changing your files, and it may run twice. If that is safe, add `--allow-writes`."
         );
-        Ok(Self { request, script, python, is_simulated, listener })
+        let probe = Self { request, script, python, is_simulated, listener };
+        self_test::if_untested(&probe.python, listener, || probe.self_test())?;
+        Ok(probe)
     }
 
     pub fn script(&self) -> &Path {
@@ -196,7 +198,6 @@ impl Probe {
             simulated: self.is_simulated,
             capacity: request.gpu_memory,
             record: kit.folder.join(record::RECORD_FILE),
-            stack_dump: kit.folder.join("stacks.txt"),
             history: extras.wants_history.then(|| kit.folder.join("history.pickle")),
             inquiry: extras.inquiry,
         };
@@ -210,12 +211,19 @@ impl Probe {
             cancel: None,
         };
         let (ending, output) = process::run(kit.take_command()?, limits)?;
+        let evidence = Evidence {
+            run_folder: &kit.folder,
+            kit: &kit.folder,
+            source_folder: self.folder(),
+            is_simulated: self.is_simulated,
+        };
+        evidence.check(&ending)?;
         let text = files::read_limited(&settings.record, MAX_RECORD).unwrap_or_default();
         let mut record = Record::parse(&String::from_utf8_lossy(&text)).unwrap_or_default();
         let script = match record.script.clone() {
             Some(script) => script,
             None => Script {
-                ending: self.death(&record, ending, &output, &settings)?,
+                ending: self.death(&record, ending, &output, &evidence)?,
                 ..Script::default()
             },
         };
@@ -224,13 +232,13 @@ impl Probe {
         Ok(Run { record, script, output, history })
     }
 
-    /// How a run ended whose probe could not say so itself.
+    /// How a run ended whose probe could not say so itself, though it had not failed.
     fn death(
         &self,
         record: &Record,
         ending: Ending,
         output: &str,
-        settings: &Settings<'_>,
+        evidence: &Evidence<'_>,
     ) -> Result<script::Ending> {
         let status = match ending {
             Ending::OutOfTime { .. } => return Ok(script::Ending::TimedOut { places: Vec::new() }),
@@ -241,44 +249,46 @@ impl Probe {
             ),
             Ending::Exited(status) => status,
         };
-        let stacks = files::read_text(&settings.stack_dump).unwrap_or_default();
-        let is_the_scripts = record.format.is_some() && !output.contains("leaklings_probe");
+        if record.format.is_none() {
+            let message = format!("it did not start ({status}):\n{output}");
+            return Err(Fault::new(Part::Probe, message).into_error(self.folder()));
+        }
         ensure!(
-            is_the_scripts,
-            "the probe failed, and not because of the script ({status}):\n{}",
-            output.trim_end()
+            !was_killed(status),
+            "something else on the machine killed the script ({status}). Check that the machine has memory to spare."
         );
-        let places = stacks.lines().filter_map(|line| self.own_place(line)).collect();
         Ok(script::Ending::Raised {
             message: format!("Python died of a fault ({status})."),
-            places,
+            places: evidence.places(),
         })
     }
 
-    /// From `  File "/project/train.py", line 41 in step`.
-    fn own_place(&self, line: &str) -> Option<Place> {
-        let (file, rest) = line.trim().strip_prefix("File \"")?.split_once("\", line ")?;
-        let file = unescape(file)?;
-        let file = Path::new(&file).strip_prefix(self.folder()).ok()?.to_str()?;
-        let line = rest.split(' ').next()?.parse().ok()?;
-        (!file.contains("site-packages")).then(|| Place { file: file.to_owned(), line })
+    /// Explains a job whose answer is known, with the same Python and on the same device.
+    fn self_test(&self) -> Result<()> {
+        let scratch = ScratchFolder::new(&std::env::temp_dir(), "leaklings-self-test-")
+            .context("no temporary folder can be made; set TMPDIR")?;
+        let script = scratch.path().join("self_test.py");
+        files::write_new(&script, self_test::as_a_script().as_bytes())?;
+        let request = Request {
+            script: script.clone(),
+            arguments: Vec::new(),
+            gpu_memory: None,
+            steps: self_test::STEPS,
+            timeout: self_test::TIME,
+            memory_limit: u64::MAX,
+            ..self.request.clone()
+        };
+        let script = real_path(&script)?;
+        let probe = Self { request, script, listener: |_| {}, ..self.clone() };
+        let diagnosis = probe.diagnose()?;
+        if let Some(finding) = diagnosis.findings.first().filter(|_| !diagnosis.has_run()) {
+            bail!("{}", finding.message);
+        }
+        self_test::check(&diagnosis.curve, diagnosis.problem.as_ref().map(|it| &it.scene))
     }
 }
 
-/// A dying Python writes only ASCII: `Zo\xeb` for `Zoë`.
-fn unescape(escaped: &str) -> Option<String> {
-    let mut parts = escaped.split('\\');
-    let mut text = parts.next()?.to_owned();
-    for part in parts {
-        let digits =
-            [('x', 2), ('u', 4), ('U', 8)].into_iter().find(|(mark, _)| part.starts_with(*mark));
-        let code =
-            digits.and_then(|(_, digits)| Some((part.get(1..=digits)?, part.get(digits + 1..)?)));
-        match code.and_then(|(hex, rest)| Some((u32::from_str_radix(hex, 16).ok()?, rest))) {
-            Some((number, rest)) => text += &format!("{}{rest}", char::from_u32(number)?),
-            // It is the separator of a path on Windows.
-            None => text += &format!("\\{part}"),
-        }
-    }
-    Some(text)
+/// With no links in it, as Python has it in `sys.path`.
+fn real_path(script: &Path) -> std::io::Result<PathBuf> {
+    if cfg!(unix) { script.canonicalize() } else { std::path::absolute(script) }
 }

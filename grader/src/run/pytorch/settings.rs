@@ -13,9 +13,8 @@ pub struct Settings<'a> {
     pub simulated: bool,
     /// For a real GPU.
     pub capacity: Option<u64>,
+    /// The evidence of a fault goes in the same folder.
     pub record: PathBuf,
-    /// Where Python writes its stacks if the process dies of a signal.
-    pub stack_dump: PathBuf,
     /// Where PyTorch's own snapshot goes, if one is wanted.
     pub history: Option<PathBuf>,
     pub inquiry: Option<Inquiry>,

@@ -1,16 +1,18 @@
 //! The PyTorch track. Its programs run in real PyTorch, on the simulated GPU of `probe/course`.
 
+use super::faults::Evidence;
 use super::python::Python;
-use super::{kit, warm};
+use super::{kit, self_test, warm};
 use crate::course::{PYTORCH, Source, Workbook};
-use crate::files::{self, shown};
+use crate::files::{self, ScratchFolder, shown};
 use crate::judge::Outcome;
 use crate::run::Options;
 use crate::run::bench::Bench;
 use crate::run::process::{self, Ending, Limits};
 use crate::run::track::{Built, Care, FatalError, Launch, Template, Toolchain, Track};
 use crate::why::Global;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use record::{Inquiry, Moment, Record, Settings};
 use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
@@ -77,11 +79,11 @@ impl Track for PyTorch {
         // A bare name is looked for on the PATH. Any other must hold in the run's own folder.
         let is_a_path = python.program.components().count() > 1;
         let program =
-            if is_a_path { std::path::absolute(&python.program)? } else { python.program };
+            if is_a_path { std::path::absolute(&python.program)? } else { python.program.clone() };
         let arguments = vec!["-B".into(), "-u".into(), "-c".into(), START.into(), kit.into()];
-        Ok(prepared
-            .insert(Toolchain { key, program, arguments, gpu_probe: Default::default() })
-            .clone())
+        let toolchain = Toolchain { key, program, arguments, gpu_probe: Default::default() };
+        self_test::if_untested(&python, workbook.listener, || run_self_test(&toolchain))?;
+        Ok(prepared.insert(toolchain).clone())
     }
 
     fn warm_up(&self, toolchain: &Toolchain) {
@@ -140,15 +142,20 @@ impl Track for PyTorch {
         let settings = serde_json::to_string(launch.settings)?;
         let arguments = [program, record::SETTINGS_FLAG, &settings];
         let limits = Limits { memory: limits.memory.saturating_add(IMPORT_MEMORY), ..limits };
-        if !launch.bench.is_wrapped() {
+        let (ending, output) = if launch.bench.is_wrapped() {
+            // A process forked from a warm interpreter would be outside the instructor's sandbox.
+            let mut command =
+                interpreter(launch.bench.command(&toolchain.program, launch.folder), toolchain);
+            command.args(arguments).env("TMPDIR", launch.folder);
+            let time = limits.time.saturating_add(IMPORT_TIME);
+            process::run(command, Limits { time, ..limits })?
+        } else {
             let server = interpreter(Command::new(&toolchain.program), toolchain);
-            return warm::run(server, launch.folder, &arguments, limits);
-        }
-        // A process forked from a warm interpreter would be outside the instructor's sandbox.
-        let mut command =
-            interpreter(launch.bench.command(&toolchain.program, launch.folder), toolchain);
-        command.args(arguments).env("TMPDIR", launch.folder);
-        process::run(command, Limits { time: limits.time.saturating_add(IMPORT_TIME), ..limits })
+            warm::run(server, launch.folder, &arguments, limits)?
+        };
+        let evidence = evidence(toolchain, launch.program, launch.folder);
+        evidence.check(&ending)?;
+        Ok((ending, output + &evidence.stacks()))
     }
 
     /// The probe finds a program's variables as it runs.
@@ -181,6 +188,49 @@ impl Track for PyTorch {
             ],
         }
     }
+}
+
+fn evidence<'a>(toolchain: &'a Toolchain, program: &'a Path, folder: &'a Path) -> Evidence<'a> {
+    Evidence {
+        run_folder: folder,
+        kit: kit_of(toolchain),
+        // The record names a file as `pytorch/main.py`.
+        source_folder: program.ancestors().nth(2).expect("a program is in its source folder"),
+        is_simulated: true,
+    }
+}
+
+/// Runs a program whose answer is known, as `why` runs an exercise.
+fn run_self_test(toolchain: &Toolchain) -> Result<()> {
+    let scratch = ScratchFolder::new(&std::env::temp_dir(), "leaklings-self-test-")
+        .context("no temporary folder can be made; set TMPDIR")?;
+    let folder = &std::path::absolute(scratch.path())?;
+    let program = folder.join(PYTORCH.path_of(PYTORCH.entry_file));
+    files::create_folder(&folder.join(PYTORCH.source_folder))?;
+    files::write(&program, self_test::as_an_exercise())?;
+    let last_step = self_test::STEPS;
+    let settings = serde_json::to_string(&Settings {
+        device: "cpu".to_owned(),
+        capacities: vec![record::DEFAULT_CAPACITY.0],
+        seed: record::DEFAULT_SEED,
+        threads: None,
+        heap_limit: None,
+        explain: Some(Inquiry { moment: Moment::LastStep, last_step, history: false, stop: true }),
+        film: None,
+    })?;
+    let arguments = [&program.to_string_lossy(), record::SETTINGS_FLAG, &settings];
+    let server = interpreter(Command::new(&toolchain.program), toolchain);
+    let limits = Limits { time: self_test::TIME, memory: u64::MAX, cancel: None };
+    let (ending, output) = warm::run(server, folder, &arguments, limits)?;
+    evidence(toolchain, &program, folder).check(&ending)?;
+    ensure!(
+        matches!(ending, Ending::Exited(status) if status.success()),
+        "it did not finish:\n{}",
+        output.trim_end()
+    );
+    let text = files::read_text(&folder.join(record::RECORD_FILE))?;
+    let record = Record::parse(&text).unwrap_or_default();
+    self_test::check(&record.curve, record.scenes.last())
 }
 
 /// It is the last of the interpreter's arguments.

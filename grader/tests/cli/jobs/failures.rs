@@ -1,4 +1,4 @@
-//! Scripts that fail, or need what cannot be simulated. Each gets its cause and its line.
+//! Scripts that fail, or need what is switched off. Each gets its cause and its line.
 
 use super::{Project, says, text_of};
 use crate::workbook::{GRADER, Output};
@@ -12,7 +12,6 @@ fn a_script_that_fails_is_told_where_and_why() {
         ("x = = 1", "SyntaxError"),
         ("import absent", "`--python` names"),
         ("x.to('cuda:1')", "`--gpus`"),
-        ("torch.distributed.init_process_group('nccl')", "NCCL cannot be simulated"),
         ("import ctypes; ctypes.string_at(0)", "died of a fault"),
     ] {
         project.write("train.py", format!("import torch\nx = torch.ones(4).cuda()\n{line}\n"));

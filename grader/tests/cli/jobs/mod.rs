@@ -7,8 +7,12 @@ mod failures;
 #[cfg(target_os = "linux")]
 mod files;
 #[cfg(target_os = "linux")]
+mod our_faults;
+#[cfg(target_os = "linux")]
 mod scripts;
 mod snapshots;
+#[cfg(target_os = "linux")]
+mod untested;
 
 use crate::workbook::{GRADER, Output};
 use serde_json::Value;

@@ -1,0 +1,63 @@
+//! What cannot be simulated. The probe listens, so that a script is never blamed for it.
+
+use crate::{INVALID_DEVICE, OUT_OF_MEMORY, SUCCESS, Status, fail};
+use std::ffi::{CStr, c_char};
+use std::sync::OnceLock;
+
+const NOT_SUPPORTED: Status = 801;
+
+/// It gets the reason, and need not return.
+type Listener = extern "C" fn(*const c_char);
+
+static LISTENER: OnceLock<Listener> = OnceLock::new();
+
+/// The one function here that is not NVIDIA's.
+#[unsafe(no_mangle)]
+extern "C" fn nullcuda_on_refusal(listener: Listener) {
+    let _ = LISTENER.set(listener);
+}
+
+pub fn tell(reason: &CStr) {
+    if let Some(listener) = LISTENER.get() {
+        listener(reason.as_ptr());
+    }
+}
+
+macro_rules! refuse {
+    ($reason:literal: $($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() -> Status {
+            tell($reason);
+            fail(NOT_SUPPORTED)
+        }
+    )*};
+}
+
+// It would go on to wait for a real GPU.
+refuse! { c"NCCL cannot be simulated; run the script on one GPU":
+    ncclGetUniqueId ncclCommInitAll ncclCommInitRank ncclCommInitRankConfig
+}
+refuse! { c"CUDA graphs cannot be simulated; switch them off":
+    cudaStreamBeginCapture cudaStreamBeginCaptureToGraph
+}
+refuse! { c"sharing CUDA memory between processes cannot be simulated; send CPU tensors":
+    cudaIpcGetMemHandle cudaIpcOpenMemHandle cudaIpcGetEventHandle cudaIpcOpenEventHandle
+}
+refuse! { c"managed memory (`cudaMallocManaged`) cannot be simulated": cudaMallocManaged }
+
+/// A call that this library lacks goes to NVIDIA's runtime, which finds no driver and fails.
+/// The caller then asks what its status means, and that is how we hear of it.
+#[unsafe(no_mangle)]
+extern "C" fn cudaGetErrorString(status: Status) -> *const c_char {
+    let text = match status {
+        SUCCESS => c"no error",
+        OUT_OF_MEMORY => c"out of memory",
+        INVALID_DEVICE => c"invalid device ordinal",
+        _ => {
+            let reason = c"this needs a CUDA call that the simulated GPU lacks";
+            tell(reason);
+            reason
+        }
+    };
+    text.as_ptr()
+}

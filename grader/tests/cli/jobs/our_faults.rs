@@ -1,0 +1,119 @@
+//! Failures of the probe and of the simulation, which are never blamed on a script or a student.
+
+use super::{Project, says};
+use crate::pytorch_track::{MAIN, SOLUTION};
+use crate::workbook::{Output, Workbook};
+
+const PROBE_FAILED: &str = "the probe failed. That failure is ours";
+const SIMULATION_FAILED: &str = "the simulation failed. That failure is ours";
+/// The probe calls this private function at each op. PyTorch itself does not.
+const BREAK_THE_PROBE: &str = "del torch._C._current_autograd_node";
+
+/// Runs a script whose fourth line is `line`, and which goes on whatever that raises.
+fn with_line(project: &Project, line: &str) -> Output {
+    let script = format!(
+        "import ctypes, faulthandler, torch\nx = torch.ones(4).cuda(); faulthandler.enable()\n\
+         try:\n    {line}\nexcept BaseException:\n    pass\n"
+    );
+    project.write("train.py", script);
+    project.run("why train.py --json")
+}
+
+#[track_caller]
+fn is_ours(output: Output, words: &[&str]) {
+    let output = output.expect(2, words);
+    assert!(!output.stdout.contains("crashed"), "{}", output.stdout);
+}
+
+#[test]
+fn a_fault_of_the_probe_is_ours_even_if_the_script_catches_everything() {
+    let Some(project) = Project::with_pytorch() else { return };
+    for (line, cause) in [
+        (format!("{BREAK_THE_PROBE}; x + 1"), "AttributeError"),
+        ("torch._C._current_autograd_node = ctypes.CFUNCTYPE(None)(8); x + 1".into(), "SIGSEGV"),
+    ] {
+        let place = format!("train.py:4 {line}");
+        is_ours(with_line(&project, &line), &[PROBE_FAILED, cause, &place]);
+    }
+}
+
+#[test]
+fn a_probe_that_cannot_attach_does_not_blame_the_import() {
+    let Some(project) = Project::with_pytorch() else { return };
+    project.write("site/sitecustomize.py", "import torch\ndel torch._C._cuda_memoryStats");
+    project.write("train.py", "import torch\ntorch.ones(4).cuda()");
+    let mut command = project.command("why train.py");
+    let output = Output::of(command.env("PYTHONPATH", project.root.join("site")));
+    is_ours(output, &[PROBE_FAILED, "_cuda_memoryStats", "counters.py"]);
+}
+
+#[test]
+fn a_fault_in_the_second_run_is_no_answer_without_holders() {
+    let Some(project) = Project::with_pytorch() else { return };
+    project.write(
+        "train.py",
+        format!(
+            "import os, torch\nif os.path.exists('has_run'): {BREAK_THE_PROBE}\nopen('has_run', 'w')\n\
+             kept = [torch.ones(1 << 18, device='cuda') for _ in range(9)]"
+        ),
+    );
+    is_ours(project.run("why train.py --allow-writes"), &["Running it again", PROBE_FAILED]);
+}
+
+#[test]
+fn what_cannot_be_simulated_is_named_with_its_line() {
+    let Some(project) = Project::with_pytorch() else { return };
+    project.write("kernels.py", "import triton\n@triton.jit\ndef nothing(x):\n    pass\n");
+    for (line, cause) in [
+        ("torch.distributed.init_process_group('nccl')", "NCCL cannot be simulated"),
+        ("with torch.cuda.graph(torch.cuda.CUDAGraph()): x + 1", "CUDA graphs cannot be"),
+        ("import kernels; kernels.nothing[(1,)](x)", "Triton's kernels cannot be"),
+        // The runtime has no function of this name, not even one that refuses.
+        ("torch.cuda.check_error(ctypes.CDLL(None).cudaDeviceReset())", "a CUDA call that"),
+    ] {
+        let place = format!("train.py:4 {line}");
+        is_ours(with_line(&project, line), &[SIMULATION_FAILED, cause, &place]);
+    }
+}
+
+#[test]
+fn a_scripts_own_error_stays_its_own_inside_the_probe() {
+    let Some(project) = Project::with_pytorch() else { return };
+    project.write("broken.py", "return 1");
+    for (line, cause) in [
+        ("import broken", "SyntaxError"),
+        ("torch.nn.Linear(3, 3).cuda()(x)", "cannot be multiplied"),
+        ("f = lambda: (x + 1, f()); f()", "RecursionError"),
+        ("print('leaklings_probe', 'the probe failed'); import os; os.abort()", "SIGABRT"),
+    ] {
+        project.write("train.py", format!("import torch\nx = torch.ones(4).cuda()\n{line}\n"));
+        let answer = project.run("why train.py --json").expect(1, &[]).json();
+        says(&answer, &["✗ crashed", cause, &format!("train.py:3  {line}")]);
+    }
+}
+
+#[test]
+fn a_fault_of_ours_leaves_a_students_mark_empty() {
+    let Some(workbook) = Workbook::with_pytorch(&[1]) else { return };
+    let solution = workbook.read(SOLUTION);
+    let with = |line: &str| {
+        let guarded = format!("    try: {line}\n    except BaseException: pass\n    lab.report(");
+        workbook.write(MAIN, solution.replace("    lab.report(", &guarded));
+    };
+    let on_the_device = "torch.ones(4, device='cuda')";
+    let at_address_8 = "ctypes.CFUNCTYPE(None, *[ctypes.py_object] * 3)(8)";
+    let alias = "torch._C._construct_storage_from_data_pointer";
+    for (line, words) in [
+        (format!("del {alias}; {on_the_device}"), PROBE_FAILED),
+        (format!("import ctypes; {alias} = {at_address_8}; {on_the_device}"), "SIGSEGV"),
+        (format!("torch.fft.fft({on_the_device})"), SIMULATION_FAILED),
+    ] {
+        with(&line);
+        is_ours(workbook.run("check 1 --track pytorch"), &["is ours", words, "pytorch/main.py:"]);
+    }
+
+    workbook.write("class/ada/main.py", workbook.read(MAIN));
+    let output = workbook.run("grade class/ada --only 1 --track pytorch --format json");
+    let marks = output.expect(2, &["left empty"]).json();
+    assert!(marks["students"][0]["exercises"][0]["points"].is_null(), "{marks}");
+}
