@@ -21,7 +21,7 @@ use std::{env, fs};
 
 /// The crates that are preloaded under a script, and the names of their files.
 const LIBRARIES: [(&str, &str); 2] =
-    [("nullcuda", "libcuda.so.1"), ("fileguard", "libfileguard.so")];
+    [("nullcuda", "libcuda.so.1"), ("sandbox/preload", "libsandbox.so")];
 
 fn main() -> anyhow::Result<()> {
     // Not `env!`: the workbook may have been moved since this script was compiled.

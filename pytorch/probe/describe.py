@@ -17,14 +17,10 @@ def has_gpu() -> bool:
     return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
 
 
-def download_folders() -> "list[str]":
-    setting = os.environ.get
-    cache = setting("XDG_CACHE_HOME") or "~/.cache"
-    folders = [os.path.join(setting("TORCH_HOME") or os.path.join(cache, "torch"), "hub")]
-    if find_spec("huggingface_hub"):
-        home = setting("HF_HOME") or os.path.join(cache, "huggingface")
-        folders += [setting("HF_HUB_CACHE") or os.path.join(home, "hub"), os.path.join(home, "xet")]
-    return [os.path.realpath(os.path.expanduser(folder)) for folder in folders]
+def folders() -> "list[str]":
+    """All that it reads in order to run."""
+    inside = [os.path.join(top, name) for top in {sys.prefix, sys.base_prefix} for name in ["lib", "pyvenv.cfg"]]
+    return sys.path + inside + ([os.path.dirname(spec.origin)] if spec and spec.origin else [])
 
 
 spec = find_spec("torch")
@@ -34,6 +30,7 @@ answer = {
     "pytorch": build.get("__version__"),
     "has_cuda_build": bool(build.get("cuda")),
     "has_gpu": has_gpu(),
-    "download_folders": download_folders(),
+    "executable": sys.executable,
+    "folders": folders(),
 }
 print(json.dumps(answer))

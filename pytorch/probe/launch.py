@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
-from . import faults, files, places, refusals, settings
+from . import faults, guard, places, refusals, settings
 from .faults import guarded
 from .imports import Action, Finder
 from .instrument import HOOK, Hook
@@ -44,10 +44,8 @@ class Launcher:
         if self.settings.simulated:
             after_import |= refusals.AFTER_IMPORT
             refusals.listen_to_the_runtime()
-        if files.is_guarded():
-            after_import["safetensors"] = files.redirect_safetensors
-            if not files.lock():
-                self.record.caveat("This kernel has no Landlock, so only writes through the C library were caught.")
+        if self.settings.guard:
+            after_import |= guard.install(self.settings.guard)
         Finder(self.hook, after_import).install()
 
         timer = threading.Timer(self.settings.seconds, self.time_out)

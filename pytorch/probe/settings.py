@@ -22,6 +22,15 @@ class Inquiry:
 
 
 @dataclass
+class Guard:
+    # The run's scratch folder, which has the grader's socket.
+    folder: str
+    guards_files: bool
+    # Its address, if the network is blocked.
+    relay: str | None
+
+
+@dataclass
 class Settings:
     script: str
     arguments: list[str]
@@ -32,6 +41,7 @@ class Settings:
     record: str
     history: str | None
     inquiry: Inquiry | None
+    guard: Guard | None
 
 
 def load(path: str) -> Settings:
@@ -39,4 +49,5 @@ def load(path: str) -> Settings:
     if inquiry := fields["inquiry"]:
         levels = {name: inquiry[name] and Level(**inquiry[name]) for name in ["allocated", "reserved"]}
         fields["inquiry"] = Inquiry(**(inquiry | levels))
+    fields["guard"] = fields["guard"] and Guard(**fields["guard"])
     return Settings(**fields)

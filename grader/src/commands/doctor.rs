@@ -6,7 +6,7 @@ use crate::course::{Progress, Reference, Workbook};
 use crate::files::shown;
 use crate::judge;
 use crate::render::{Tone, WIDTH};
-use crate::run::{DeviceChoice, Gpu, Job, Options, Runner, track};
+use crate::run::{DeviceChoice, Gpu, Job, Options, Runner, Sandbox, track};
 use anyhow::{Result, bail};
 
 pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
@@ -36,6 +36,14 @@ pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
             finding.message,
             shown(&workbook.cache_folder())
         );
+    }
+    // Gradescope's `run_autograder` looks for this line.
+    match Sandbox::check() {
+        Ok(()) => good("sandbox", "`grade` can confine students' code")?,
+        Err(why) => {
+            let text = format!("none, so `grade` needs `--wrap` or `--no-sandbox`: {why}");
+            say(Tone::Plain, '·', "sandbox", &text)?;
+        }
     }
     if let Some(why) = track.why_no_gpu() {
         good("device", &format!("an exercise runs; {why}"))?;

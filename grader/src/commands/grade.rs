@@ -8,7 +8,7 @@ use crate::class::people::gradebook::{Filled, Gradebook};
 use crate::course::Workbook;
 use crate::course::words::count;
 use crate::files::{self, shown};
-use crate::run::Options;
+use crate::run::{Isolation, Options};
 use anyhow::{Result, bail, ensure};
 use std::path::{Path, PathBuf};
 
@@ -47,9 +47,12 @@ pub struct Arguments {
     /// An earlier marking's seed, to repeat it [default: a fresh one]
     #[arg(long)]
     seed: Option<u64>,
-    /// Put this before each compiler and program, to sandbox them
+    /// Put this sandbox of your own before each compiler and program, in place of the grader's
     #[arg(long, value_name = "COMMAND")]
     wrap: Option<String>,
+    /// Run students' code unconfined, with your rights
+    #[arg(long, conflicts_with = "wrap")]
+    no_sandbox: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -79,7 +82,11 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &Arguments) -> Res
         paths,
         set,
         seed: *seed,
-        wrap: wrap.as_deref(),
+        isolation: match wrap {
+            Some(command) => Isolation::Wrap(command),
+            None if arguments.no_sandbox => Isolation::None,
+            None => Isolation::BuiltIn,
+        },
         with_feedback: feedback.is_some(),
     };
     let mut marking = marking::mark(workbook, options, &request)?;

@@ -35,6 +35,9 @@ pub struct ScriptOptions {
     /// Let it change your files, though it may run twice and compute nonsense
     #[arg(long)]
     allow_writes: bool,
+    /// Let it reach the network, though it may upload nonsense, and twice
+    #[arg(long)]
+    allow_network: bool,
     /// The script's own arguments
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<String>,
@@ -79,7 +82,7 @@ impl Job {
             ),
             _ if *options != ScriptOptions::default() => {
                 bail!(
-                    "`--gpu-memory`, `--gpus`, `--steps`, `--allow-writes` and `--` are for a script, whose name ends in .py"
+                    "`--gpu-memory`, `--gpus`, `--steps`, `--allow-writes`, `--allow-network` and `--` are for a script, whose name ends in .py"
                 )
             }
             _ if common.python.is_some() && common.track != Some(&PYTORCH) => {
@@ -172,6 +175,7 @@ impl ScriptOptions {
             gpus: self.gpus.map(usize::from),
             steps: self.steps.map_or(STEPS, usize::from),
             allow_writes: self.allow_writes,
+            allow_network: self.allow_network,
             timeout: common.timeout.unwrap_or(TIMEOUT),
             memory_limit: common.memory_limit.unwrap_or(MEMORY_LIMIT).0,
         }

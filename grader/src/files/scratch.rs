@@ -51,7 +51,12 @@ impl ScratchFolder {
         for path in earlier(parent, prefix).iter().filter(|path| is_abandoned(path)) {
             let _ = fs::remove_dir_all(path);
         }
-        let folder = builder(prefix).tempdir_in(parent)?;
+        #[cfg_attr(not(unix), allow(unused_mut))]
+        let mut builder = builder(prefix);
+        // It may hold a model's weights or a student's work, in a folder that all users share.
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let folder = builder.tempdir_in(parent)?;
         // It takes its name only once it is locked.
         let lock = NamedTempFile::new_in(&folder)?;
         let _ = lock.as_file().lock();

@@ -1,8 +1,10 @@
 //! A folder in which one program at a time is built and run.
 
 use super::Sandbox;
+use super::track::Toolchain;
 use crate::files::{self, shown};
 use anyhow::{Context, Result};
+use sandbox::Confinement;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -65,12 +67,38 @@ impl<'a> Bench<'a> {
         self.sandbox.is_some_and(Sandbox::is_wrapped)
     }
 
+    /// What a process that writes to `folder` may reach, if it is to be confined.
+    pub fn confinement(&self, folder: &Path) -> Option<Confinement> {
+        self.sandbox?.confinement(&self.folder, folder)
+    }
+
+    /// A compiler, which works in the bench's own folder.
+    pub fn compiler(&self, toolchain: &Toolchain) -> Result<Command> {
+        let confinement = self.confinement(&self.folder);
+        let confinement = confinement.map(|it| Confinement { may_set_permissions: true, ..it });
+        let program = if confinement.is_some() { &toolchain.binary } else { &toolchain.program };
+        self.command(program, &self.folder, confinement)
+    }
+
+    /// A program that was built here, and runs in `folder`.
+    pub fn program(&self, program: &Path, folder: &Path) -> Result<Command> {
+        self.command(program, folder, self.confinement(folder))
+    }
+
     /// A command that starts in `folder`, and keeps its temporary files there.
-    pub fn command(&self, program: &Path, folder: &Path) -> Command {
+    fn command(
+        &self,
+        program: &Path,
+        folder: &Path,
+        confinement: Option<Confinement>,
+    ) -> Result<Command> {
         let mut command =
             self.sandbox.map_or_else(|| Command::new(program), |sandbox| sandbox.command(program));
         command.current_dir(folder);
         command.envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, folder)));
-        command
+        if let Some(confinement) = confinement {
+            confinement.apply_to(&mut command).context("the sandbox cannot be made")?;
+        }
+        Ok(command)
     }
 }

@@ -13,8 +13,16 @@ pub struct Group {
 }
 
 impl Group {
+    pub fn spawn(command: Command) -> io::Result<Self> {
+        Self::spawn_with(command, Command::spawn)
+    }
+
+    /// `start` does what `Command::spawn` does, in a way of its own.
     #[cfg(unix)]
-    pub fn spawn(mut command: Command) -> io::Result<Self> {
+    pub fn spawn_with(
+        mut command: Command,
+        start: impl FnOnce(&mut Command) -> io::Result<Child>,
+    ) -> io::Result<Self> {
         use std::os::unix::process::CommandExt;
         use std::process::Stdio;
         let mut watchdog = Command::new("/bin/sh")
@@ -24,15 +32,18 @@ impl Group {
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
-        match command.process_group(watchdog.id() as i32).spawn() {
+        match start(command.process_group(watchdog.id() as i32)) {
             Ok(child) => Ok(Self { child, watchdog }),
             Err(error) => watchdog.wait().and(Err(error)),
         }
     }
 
     #[cfg(not(unix))]
-    pub fn spawn(mut command: Command) -> io::Result<Self> {
-        Ok(Self { child: command.spawn()? })
+    pub fn spawn_with(
+        mut command: Command,
+        start: impl FnOnce(&mut Command) -> io::Result<Child>,
+    ) -> io::Result<Self> {
+        Ok(Self { child: start(&mut command)? })
     }
 }
 

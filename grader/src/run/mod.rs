@@ -3,6 +3,7 @@
 mod bench;
 mod gpu;
 mod group;
+mod janitor;
 mod outcome;
 mod parallel;
 mod process;
@@ -15,11 +16,11 @@ mod task;
 mod track;
 mod usage;
 
+pub use self::sandbox::{Isolation, Sandbox};
 pub use gpu::Gpu;
 pub use program::Program;
 pub use runner::{Job, Runner};
 pub use rust::packages;
-pub use sandbox::Sandbox;
 pub use task::{Reuse, Task, rule_out_stale_references};
 pub use track::track;
 

@@ -5,7 +5,7 @@ use super::usage::{Clock, Usage};
 use anyhow::{Context, Result, bail};
 use std::collections::VecDeque;
 use std::io::{PipeReader, Read};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
@@ -58,11 +58,21 @@ impl Running for Group {
 }
 
 /// How the command ended, and its output with both streams in their order. Its input is empty.
-pub fn run(mut command: Command, limits: Limits<'_>) -> Result<(Ending, String)> {
+pub fn run(command: Command, limits: Limits<'_>) -> Result<(Ending, String)> {
+    run_with(command, Command::spawn, limits)
+}
+
+/// The same, where `start` takes the place of `Command::spawn`.
+pub fn run_with(
+    mut command: Command,
+    start: impl FnOnce(&mut Command) -> std::io::Result<Child>,
+    limits: Limits<'_>,
+) -> Result<(Ending, String)> {
     let (reader, writer) = std::io::pipe()?;
     command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
     let program = command.get_program().display().to_string();
-    let group = Group::spawn(command).with_context(|| format!("{program} did not start"))?;
+    let group =
+        Group::spawn_with(command, start).with_context(|| format!("{program} did not start"))?;
     supervise(group, reader, limits)
 }
 

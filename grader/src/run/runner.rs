@@ -141,8 +141,13 @@ impl Runner {
     }
 
     /// A runner for other people's code.
-    pub fn in_sandbox(self, sandbox: Sandbox) -> Self {
-        Self { sandbox: Some(Arc::new(sandbox)), ..self }
+    pub fn in_sandbox(self, mut sandbox: Sandbox) -> Result<Self> {
+        sandbox.let_read(self.toolchain.iter().flat_map(|toolchain| toolchain.parts.clone()));
+        sandbox.let_read(self.options.programs.clone());
+        if let (Ok(gpu), "cuda") = (&self.gpu, self.device) {
+            sandbox.let_use_the_gpu(&gpu.cublas)?;
+        }
+        Ok(Self { sandbox: Some(Arc::new(sandbox)), ..self })
     }
 
     pub(super) fn timeout(&self) -> Duration {

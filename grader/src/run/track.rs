@@ -95,10 +95,14 @@ pub struct Toolchain {
     pub key: String,
     /// The compiler or the interpreter.
     pub program: PathBuf,
+    /// The same, behind any shim, which could not run in a sandbox.
+    pub binary: PathBuf,
     /// What makes that find the lab.
     pub arguments: Vec<OsString>,
     /// The program that tests the GPU, if the toolchain was prepared with CUDA.
     pub gpu_probe: PathBuf,
+    /// The files and folders that it is made of, besides the system's. A sandbox lets them be read.
+    pub parts: Vec<PathBuf>,
 }
 
 pub enum Built {

@@ -3,7 +3,7 @@
 | the grader sends | the answer |
 |---|---|
 | | `ready` |
-| a job, as JSON | `started PID`, and `exited STATUS` if the run ends by itself |
+| a space with the run's output and its Landlock rules attached, and a job as JSON | `started PID`, and `exited STATUS` if the run ends by itself |
 | an empty line | `ready`, once nothing is left of the run |
 """
 
@@ -13,9 +13,10 @@ import json
 import os
 import select
 import signal
-import sys
+import socket
 
 from ..places import Json
+from .confinement import confine
 
 POLL_SECONDS = 0.002
 PR_SET_PDEATHSIG = 1
@@ -25,18 +26,20 @@ def serve() -> list[str]:
     """Returns only in a forked process, with the arguments of its run."""
     while True:
         say("ready")
-        if not (line := sys.stdin.buffer.raw.readline()):  # type: ignore[union-attr]
-            os._exit(0)
+        with socket.fromfd(0, socket.AF_UNIX, socket.SOCK_STREAM) as grader, grader.makefile("rb") as lines:
+            _, files, _, _ = socket.recv_fds(grader, 1, 2)
+            if not (line := lines.readline()):
+                os._exit(0)
         job = json.loads(line)
-        output = os.open(job["output"], os.O_WRONLY)
         child = os.fork()
         if child == 0:
-            move_in(job, output)
+            move_in(job, *files)
             return list(job["arguments"])
         # Both sides do this, so that it has happened before either goes on.
         with contextlib.suppress(OSError):
             os.setpgid(child, child)
-        os.close(output)
+        for file in files:
+            os.close(file)
         say(f"started {child}")
         supervise(child)
 
@@ -61,7 +64,7 @@ def supervise(child: int) -> None:
         os.waitpid(child, 0)
 
 
-def move_in(job: Json, output: int) -> None:
+def move_in(job: Json, output: int, ruleset: int | None = None) -> None:
     """Makes this process like one that the grader had started by itself."""
     os.setpgid(0, 0)
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -72,3 +75,5 @@ def move_in(job: Json, output: int) -> None:
     os.close(output)
     os.chdir(job["folder"])
     os.environ.update(job["environment"])
+    if ruleset is not None:
+        confine(ruleset, job["filters"])

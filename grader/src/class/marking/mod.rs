@@ -11,7 +11,7 @@ use super::journal::{Journal, Judgement};
 use super::marks::Marks;
 use crate::course::{Exercise, LANGUAGES, Reference, Source, Workbook};
 use crate::files::{self, ScratchFolder};
-use crate::run::{DeviceChoice, Job, Options, Runner, Sandbox};
+use crate::run::{DeviceChoice, Isolation, Job, Options, Runner, Sandbox};
 use anyhow::{Context, Result, bail};
 use class::Class;
 use std::collections::{BTreeMap, HashMap};
@@ -22,8 +22,7 @@ pub struct Request<'a> {
     pub paths: &'a [PathBuf],
     pub set: Set,
     pub seed: Option<u64>,
-    /// The instructor's sandbox.
-    pub wrap: Option<&'a str>,
+    pub isolation: Isolation<'a>,
     pub with_feedback: bool,
 }
 
@@ -97,9 +96,12 @@ pub fn mark(workbook: &Workbook, options: &Options, request: &Request<'_>) -> Re
         .context("no scratch folder can be made")?;
     let class = Class::read(workbook, request, scratch.path())?;
     let programs = class.candidates.iter().map(|it| it.questions.len()).sum();
+    let mut private = vec![workbook.root.as_path(), scratch.path()];
+    private.extend(request.paths.iter().map(PathBuf::as_path));
+    private.extend(class.questions.iter().map(|it| it.versions[0].exercise.path.as_path()));
     let runner_for = |workbook: &Workbook, options: &Options| -> Result<Runner> {
         let runner = Runner::new(workbook, options)?.shared_by(programs);
-        Ok(runner.in_sandbox(Sandbox::new(request.wrap)?))
+        runner.in_sandbox(Sandbox::new(request.isolation, &private)?)
     };
     let runner = runner_for(workbook, options)?;
 
@@ -168,7 +170,8 @@ fn journal_name(runner: &Runner, request: &Request<'_>, questions: &[Question]) 
     }
     for Version { exercise, reference, solution } in questions.iter().flat_map(|it| &it.versions) {
         let run = runner.key(Job::new(exercise, solution));
-        identity.push(format!("{run} {:?} {reference:?} {:?}", exercise.manifest, request.wrap));
+        let (manifest, isolation) = (&exercise.manifest, request.isolation);
+        identity.push(format!("{run} {manifest:?} {reference:?} {isolation:?}"));
     }
     identity.extend(request.with_feedback.then(|| "feedback".to_owned()));
     format!("{}.jsonl", &files::digest(identity.iter().map(String::as_bytes))[..16])

@@ -8,7 +8,7 @@ use crate::run::process::Ending;
 use anyhow::{Error, Result, anyhow};
 use record::Place;
 use serde::Deserialize;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::process::ExitStatus;
 
 const FAULT_FILE: &str = "fault.jsonl";
@@ -66,16 +66,24 @@ impl Fault {
             "the {part} failed. That failure is ours, and not your code's.\n{}",
             self.message.trim_end()
         );
-        for Place { file, line } in self.places.iter().take(3) {
-            let source = files::read_text(&source_folder.join(file)).unwrap_or_default();
-            let code = source.lines().nth((*line as usize).saturating_sub(1)).unwrap_or_default();
-            text += &format!("\n  {file}:{line}  {}", code.trim());
-        }
+        text += &quoted(&self.places, source_folder);
         if !self.frames.is_empty() {
             text += &format!("\nPlease report it, with these lines:\n{}", self.frames.trim_end());
         }
         anyhow!(text)
     }
+}
+
+/// The innermost few places, each on a new line with its code.
+pub fn quoted(places: &[Place], source_folder: &Path) -> String {
+    let quote = |Place { file, line }: &Place| {
+        // A student's program can write any place it likes, such as a line of the solution.
+        let is_inside = Path::new(file).components().all(|it| matches!(it, Component::Normal(_)));
+        let source = is_inside.then(|| files::read_text(&source_folder.join(file)).ok()).flatten();
+        let code = source.as_ref().and_then(|it| it.lines().nth((*line as usize).checked_sub(1)?));
+        format!("\n  {file}:{line}  {}", code.unwrap_or_default().trim())
+    };
+    places.iter().take(3).map(quote).collect()
 }
 
 impl Evidence<'_> {

@@ -1,6 +1,7 @@
 //! The probe and its two libraries, which the grader carries inside itself.
 
 use crate::files::{self, ScratchFolder, archive};
+use crate::run::janitor::Janitor;
 use anyhow::{Context, Result};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -21,64 +22,74 @@ pub fn install(parent: &Path) -> Result<PathBuf> {
 
 /// The kit, unpacked for one run, in a folder that also takes all that the run writes.
 pub struct Kit {
+    janitor: Janitor,
     _scratch: ScratchFolder,
     pub folder: PathBuf,
-    command: Command,
-    preloaded: Vec<&'static str>,
+    pub python: PathBuf,
+    variables: Vec<(&'static str, OsString)>,
+    preloaded: Vec<PathBuf>,
 }
 
 impl Kit {
     pub fn unpack(python: &Path) -> Result<Self> {
         let scratch = ScratchFolder::new(&std::env::temp_dir(), "leaklings-why-")
             .context("no temporary folder can be made; set TMPDIR")?;
+        let janitor = Janitor::of(&[scratch.path()])?;
         let folder =
             if cfg!(unix) { scratch.path().canonicalize()? } else { scratch.path().to_owned() };
         for (name, contents) in archive::unzip(PACKED, |_| true)? {
             files::write_new(&folder.join(name), &contents)?;
         }
-        let mut command = Command::new(python);
-        command.args(["-B", "-u", "-c", START]).arg(&folder).arg(folder.join("settings.json"));
-        // So that sets of strings are in the same order in both runs.
-        command.env("PYTHONHASHSEED", std::env::var_os("PYTHONHASHSEED").unwrap_or("0".into()));
-        command.env("TORCHDYNAMO_DISABLE", "1").env("PYTHONIOENCODING", "utf-8:replace");
-        Ok(Self { _scratch: scratch, folder, command, preloaded: Vec::new() })
+        let (variables, preloaded) = (Vec::new(), Vec::new());
+        Ok(Self {
+            janitor,
+            _scratch: scratch,
+            folder,
+            python: python.to_owned(),
+            variables,
+            preloaded,
+        })
+    }
+
+    pub fn set(&mut self, variable: &'static str, value: impl Into<OsString>) {
+        self.variables.push((variable, value.into()));
+    }
+
+    /// Has the run load one of the kit's libraries before all others. Returns its path.
+    pub fn preload(&mut self, library: &str) -> PathBuf {
+        self.preloaded.push(self.folder.join(library));
+        self.folder.join(library)
     }
 
     pub fn simulate(&mut self, gpus: usize, capacity: u64) {
-        self.preloaded.push("nullcuda/libcuda.so.1");
+        self.preload("nullcuda/libcuda.so.1");
         let visible = Vec::from_iter((0..gpus).map(|index| index.to_string())).join(",");
-        self.command.env("NULLCUDA_DEVICES", gpus.to_string()).env("CUDA_VISIBLE_DEVICES", visible);
-        self.command.env("NULLCUDA_BYTES", capacity.to_string());
-    }
-
-    /// Sends the run's writes to a copy. Downloads are kept, since they may be many gigabytes.
-    pub fn guard_files(&mut self, download_folders: &[PathBuf]) -> Result<()> {
-        self.preloaded.push("fileguard/libfileguard.so");
-        let kept = download_folders.iter().filter(|folder| std::fs::create_dir_all(folder).is_ok());
-        let writable = std::env::join_paths(kept.chain([&self.folder]))?;
-        self.command
-            .env("FILEGUARD_WRITABLE", writable)
-            .env("FILEGUARD_COPY", self.folder.join("copy"));
-        // Sockets and freshly compiled libraries need real files.
-        let temporary = self.folder.join("tmp");
-        files::create_folder(&temporary)?;
-        self.command.env("TMPDIR", &temporary).env("TRITON_CACHE_DIR", &temporary);
-        self.command.env("TORCH_EXTENSIONS_DIR", &temporary);
-        Ok(())
+        self.set("CUDA_VISIBLE_DEVICES", visible);
+        self.set("NULLCUDA_DEVICES", gpus.to_string());
+        self.set("NULLCUDA_BYTES", capacity.to_string());
     }
 
     /// What starts the run. The kit must outlast that.
-    pub fn take_command(&mut self) -> Result<Command> {
+    pub fn command(&self) -> Result<Command> {
+        let mut command = Command::new(&self.python);
+        command
+            .args(["-B", "-u", "-c", START])
+            .arg(&self.folder)
+            .arg(self.folder.join("settings.json"));
+        // So that sets of strings are in the same order in both runs.
+        command.env("PYTHONHASHSEED", std::env::var_os("PYTHONHASHSEED").unwrap_or("0".into()));
+        command.env("TORCHDYNAMO_DISABLE", "1").env("PYTHONIOENCODING", "utf-8:replace");
+        command.envs(self.variables.iter().cloned());
+        self.janitor.mark(&mut command);
+
         // `LD_PRELOAD` cannot have a space in a path, so it has the names alone.
-        let libraries =
-            Vec::from_iter(self.preloaded.iter().map(|library| self.folder.join(library)));
-        let names = libraries.iter().filter_map(|path| path.file_name().map(PathBuf::from));
-        let folders = libraries.iter().filter_map(|path| path.parent().map(PathBuf::from));
-        if !libraries.is_empty() {
-            self.command.env("LD_PRELOAD", in_front_of("LD_PRELOAD", names)?);
-            self.command.env("LD_LIBRARY_PATH", in_front_of("LD_LIBRARY_PATH", folders)?);
+        let names = self.preloaded.iter().filter_map(|path| path.file_name().map(PathBuf::from));
+        let folders = self.preloaded.iter().filter_map(|path| path.parent().map(PathBuf::from));
+        if !self.preloaded.is_empty() {
+            command.env("LD_PRELOAD", in_front_of("LD_PRELOAD", names)?);
+            command.env("LD_LIBRARY_PATH", in_front_of("LD_LIBRARY_PATH", folders)?);
         }
-        Ok(std::mem::replace(&mut self.command, Command::new("")))
+        Ok(command)
     }
 }
 

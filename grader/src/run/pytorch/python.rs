@@ -2,10 +2,13 @@
 
 use crate::course::words::bare_command;
 use crate::course::{Listener, Notice};
-use crate::files::{self, shown};
+use crate::files::{self, ScratchFolder, shown};
+use crate::run::group::Group;
+use crate::run::janitor::Janitor;
 use crate::run::process::{self, Limits};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -29,8 +32,10 @@ pub struct Python {
     pytorch: Option<String>,
     has_cuda_build: bool,
     pub has_gpu: bool,
-    /// Where the libraries that it has keep what they download.
-    pub download_folders: Vec<PathBuf>,
+    /// The interpreter itself, where `program` is a shim or a bare name.
+    pub executable: PathBuf,
+    /// Those of its libraries and packages.
+    pub folders: Vec<PathBuf>,
 }
 
 impl Python {
@@ -220,14 +225,22 @@ pub fn set_up(base: Option<&Path>, listener: Listener) -> Result<Python> {
         "Installing PyTorch in {}. It takes about 5 GB.",
         shown(&folder)
     )));
-    let succeeds =
-        |command: &mut Command| command.stdin(Stdio::null()).status().is_ok_and(|it| it.success());
+    // Neither pip nor its gigabytes of temporary files may outlast the grader.
+    let scratch = ScratchFolder::new(&std::env::temp_dir(), "leaklings-setup-")
+        .context("no temporary folder can be made; set TMPDIR")?;
+    let _janitor = Janitor::of(&[scratch.path()])?;
+    let succeeds = |python: &Path, arguments: &[&OsStr]| {
+        let mut command = Command::new(python);
+        command.arg("-m").args(arguments).env("TMPDIR", scratch.path()).stdin(Stdio::null());
+        Group::spawn(command).and_then(|mut it| it.child.wait()).is_ok_and(|it| it.success())
+    };
+    let install = Vec::from_iter(["pip", "install"].iter().chain(&PACKAGES).map(OsStr::new));
     ensure!(
-        succeeds(Command::new(&base.program).args(["-m", "venv"]).arg(&folder)),
+        succeeds(&base.program, &["venv".as_ref(), folder.as_ref()]),
         "Python could not make an environment; its message is above. On Debian or Ubuntu, install python3-venv."
     );
     ensure!(
-        succeeds(Command::new(program_in(&folder)).args(["-m", "pip", "install"]).args(PACKAGES)),
+        succeeds(&program_in(&folder), &install),
         "pip could not install PyTorch; its message is above. Check the network and the free disk space, and run this again."
     );
     let python = Python::ask(&program_in(&folder))?;

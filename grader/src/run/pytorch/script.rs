@@ -2,6 +2,7 @@
 
 use super::NEEDS_LINUX;
 use super::faults::{Evidence, Fault, Part};
+use super::guard::Guard;
 use super::kit::Kit;
 use super::python::Python;
 use super::self_test;
@@ -38,6 +39,7 @@ pub struct Request {
     pub gpus: Option<usize>,
     pub steps: usize,
     pub allow_writes: bool,
+    pub allow_network: bool,
     pub timeout: Duration,
     pub memory_limit: u64,
 }
@@ -84,8 +86,9 @@ impl Probe {
         };
         ensure!(cfg!(target_os = "linux") || !is_simulated, NEEDS_LINUX);
         ensure!(
-            cfg!(target_os = "linux") || request.allow_writes,
-            "only on Linux can a script be kept from changing your files, and it may run twice. If that is safe, add `--allow-writes`."
+            cfg!(target_os = "linux") || request.allow_writes && request.allow_network,
+            "only on Linux can a script be kept from your files and from the network, and it may run twice.\n\
+             If that is safe, add `--allow-writes --allow-network`."
         );
         let probe = Self { request, script, python, is_simulated, listener };
         self_test::if_untested(&probe.python, listener, || probe.self_test())?;
@@ -165,7 +168,8 @@ impl Probe {
         } else {
             "Its changes to files are thrown away"
         };
-        self.note(&format!("Running {name} on {on}. {files}; its network calls are not stopped."));
+        let network = if self.request.allow_network { "can use" } else { "cannot send to" };
+        self.note(&format!("Running {name} on {on}. {files}, and it {network} the network."));
         let run = self.run(extras)?;
 
         let curve = &run.record.curve;
@@ -187,9 +191,7 @@ impl Probe {
                 if extras.is_unlimited { Some(AMPLE_CAPACITY) } else { request.gpu_memory };
             kit.simulate(request.gpus.unwrap_or(1), capacity.unwrap_or(USUAL_CAPACITY));
         }
-        if !request.allow_writes {
-            kit.guard_files(&self.python.download_folders)?;
-        }
+        let guard = Guard::new(&mut kit, request.allow_writes, request.allow_network)?;
         let settings = Settings {
             script: &self.script,
             arguments: &request.arguments,
@@ -200,6 +202,7 @@ impl Probe {
             record: kit.folder.join(record::RECORD_FILE),
             history: extras.wants_history.then(|| kit.folder.join("history.pickle")),
             inquiry: extras.inquiry,
+            guard: &guard.settings,
         };
         let json = serde_json::to_vec(&settings)
             .context("the script's path is not valid text; rename its folder")?;
@@ -210,7 +213,8 @@ impl Probe {
             memory: request.memory_limit,
             cancel: None,
         };
-        let (ending, output) = process::run(kit.take_command()?, limits)?;
+        let (ending, output) = process::run_with(kit.command()?, |it| guard.spawn(it), limits)?;
+        guard.check_for_room()?;
         let evidence = Evidence {
             run_folder: &kit.folder,
             kit: &kit.folder,
@@ -220,13 +224,15 @@ impl Probe {
         evidence.check(&ending)?;
         let text = files::read_limited(&settings.record, MAX_RECORD).unwrap_or_default();
         let mut record = Record::parse(&String::from_utf8_lossy(&text)).unwrap_or_default();
-        let script = match record.script.clone() {
+        let mut script = match record.script.clone() {
             Some(script) => script,
             None => Script {
                 ending: self.death(&record, ending, &output, &evidence)?,
                 ..Script::default()
             },
         };
+        guard.rule_out(&script.ending, self.folder())?;
+        script.caveats.extend(guard.caveats());
         record.curve.out_of_memory = matches!(script.ending, script::Ending::OutOfMemory { .. });
         let history = settings.history.and_then(|path| std::fs::read(path).ok());
         Ok(Run { record, script, output, history })

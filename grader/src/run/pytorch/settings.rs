@@ -1,5 +1,6 @@
 //! What the probe is asked to do. `pytorch/probe/settings.py` reads it.
 
+use super::guard;
 use crate::why::FollowUp;
 use serde::Serialize;
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ pub struct Settings<'a> {
     /// Where PyTorch's own snapshot goes, if one is wanted.
     pub history: Option<PathBuf>,
     pub inquiry: Option<Inquiry>,
+    pub guard: &'a guard::Settings,
 }
 
 #[derive(Serialize)]

@@ -80,8 +80,11 @@ impl Track for PyTorch {
         let is_a_path = python.program.components().count() > 1;
         let program =
             if is_a_path { std::path::absolute(&python.program)? } else { python.program.clone() };
+        let binary = python.executable.clone();
+        let parts = [&python.folders[..], &[binary.clone(), kit.clone()]].concat();
         let arguments = vec!["-B".into(), "-u".into(), "-c".into(), START.into(), kit.into()];
-        let toolchain = Toolchain { key, program, arguments, gpu_probe: Default::default() };
+        let toolchain =
+            Toolchain { key, program, binary, arguments, gpu_probe: Default::default(), parts };
         self_test::if_untested(&python, workbook.listener, || run_self_test(&toolchain))?;
         Ok(prepared.insert(toolchain).clone())
     }
@@ -108,7 +111,7 @@ impl Track for PyTorch {
             .write_scratch_copy(&copy)
             .with_context(|| format!("{} cannot be written", shown(&copy)))?;
 
-        let mut command = bench.command(&toolchain.program, &bench.folder);
+        let mut command = bench.compiler(toolchain)?;
         command
             .args(["-I", "-S", "-X", "utf8"])
             .arg(kit_of(toolchain).join("leaklings_probe/course/syntax.py"));
@@ -145,13 +148,15 @@ impl Track for PyTorch {
         let (ending, output) = if launch.bench.is_wrapped() {
             // A process forked from a warm interpreter would be outside the instructor's sandbox.
             let mut command =
-                interpreter(launch.bench.command(&toolchain.program, launch.folder), toolchain);
+                interpreter(launch.bench.program(&toolchain.program, launch.folder)?, toolchain);
             command.args(arguments).env("TMPDIR", launch.folder);
             let time = limits.time.saturating_add(IMPORT_TIME);
             process::run(command, Limits { time, ..limits })?
         } else {
             let server = interpreter(Command::new(&toolchain.program), toolchain);
-            warm::run(server, launch.folder, &arguments, limits)?
+            let confinement = launch.bench.confinement(launch.folder);
+            let job = warm::Job { folder: launch.folder, arguments: &arguments, confinement };
+            warm::run(server, &job, limits)?
         };
         let evidence = evidence(toolchain, launch.program, launch.folder);
         evidence.check(&ending)?;
@@ -221,7 +226,8 @@ fn run_self_test(toolchain: &Toolchain) -> Result<()> {
     let arguments = [&program.to_string_lossy(), record::SETTINGS_FLAG, &settings];
     let server = interpreter(Command::new(&toolchain.program), toolchain);
     let limits = Limits { time: self_test::TIME, memory: u64::MAX, cancel: None };
-    let (ending, output) = warm::run(server, folder, &arguments, limits)?;
+    let job = warm::Job { folder, arguments: &arguments, confinement: None };
+    let (ending, output) = warm::run(server, &job, limits)?;
     evidence(toolchain, &program, folder).check(&ending)?;
     ensure!(
         matches!(ending, Ending::Exited(status) if status.success()),

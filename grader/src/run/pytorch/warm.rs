@@ -6,9 +6,15 @@
 use crate::course::words::bare_command;
 use crate::run::process::{self, Ending, Limits, Running};
 use anyhow::{Context, Result, bail, ensure};
-use std::io::{BufRead, BufReader, PipeWriter, Write};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use sandbox::Confinement;
+use std::io::{BufRead, BufReader, IoSlice, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus};
 use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -34,16 +40,19 @@ pub fn dismiss_all() {
     idle().clear();
 }
 
+pub struct Job<'a> {
+    /// Where it starts.
+    pub folder: &'a Path,
+    pub arguments: &'a [&'a str],
+    /// The forked process applies it to itself, before it has read the program.
+    pub confinement: Option<Confinement>,
+}
+
 /// Runs a program in an idle interpreter, or else in a new one.
-pub fn run(
-    interpreter: Command,
-    folder: &Path,
-    arguments: &[&str],
-    limits: Limits<'_>,
-) -> Result<(Ending, String)> {
+pub fn run(interpreter: Command, job: &Job<'_>, limits: Limits<'_>) -> Result<(Ending, String)> {
     let waiting = idle().pop();
     let mut server = waiting.map_or_else(|| Server::start(interpreter), Ok)?;
-    let result = server.run(folder, arguments, limits);
+    let result = server.run(job, limits);
     // A save in watch mode cancels the run, and must not cost the import.
     if result.is_ok() || limits.is_cancelled() {
         idle().push(server);
@@ -53,6 +62,8 @@ pub fn run(
 
 struct Server {
     child: Child,
+    /// A socket, so that it can be sent open files.
+    input: UnixStream,
     lines: Receiver<String>,
     /// What it has printed besides its answers.
     complaints: String,
@@ -61,35 +72,33 @@ struct Server {
 impl Server {
     fn start(mut command: Command) -> Result<Self> {
         let (reader, writer) = std::io::pipe()?;
-        command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
+        let (input, theirs) = UnixStream::pair()?;
+        command.stdin(OwnedFd::from(theirs)).stdout(writer.try_clone()?).stderr(writer);
         // Out of the reach of Ctrl-C, which would make it print a traceback.
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        let child = command.spawn().context("Python did not start")?;
+        let child = command.process_group(0).spawn().context("Python did not start")?;
         let (sender, lines) = mpsc::channel();
         std::thread::spawn(move || {
             for line in BufReader::new(reader).split(b'\n').map_while(Result::ok) {
                 let _ = sender.send(String::from_utf8_lossy(&line).into_owned());
             }
         });
-        Ok(Self { child, lines, complaints: String::new() })
+        Ok(Self { child, input, lines, complaints: String::new() })
     }
 
-    fn run(
-        &mut self,
-        folder: &Path,
-        arguments: &[&str],
-        limits: Limits<'_>,
-    ) -> Result<(Ending, String)> {
+    fn run(&mut self, job: &Job<'_>, limits: Limits<'_>) -> Result<(Ending, String)> {
         self.wait_for("ready", limits)?;
         let (reader, writer) = std::io::pipe()?;
-        let job = serde_json::json!({
-            "output": path_of(&writer),
-            "folder": folder,
-            "environment": { "TMPDIR": folder },
-            "arguments": arguments,
+        let restrictions = job.confinement.as_ref().map(Confinement::restrictions).transpose()?;
+        let request = serde_json::json!({
+            "folder": job.folder,
+            "environment": { "TMPDIR": job.folder },
+            "arguments": job.arguments,
+            "filters": restrictions.as_ref().map(|it| &it.filters),
         });
-        self.send(&job.to_string())?;
+        let mut files = vec![writer.as_fd()];
+        files.extend(restrictions.as_ref().map(|it| it.ruleset.as_fd()));
+        self.send_files(&files).context("the interpreter has died")?;
+        self.send(&request.to_string())?;
         // The job has been sent, so it is too late to cancel it before it has started.
         let id = self.wait_for("started ", Limits { cancel: None, ..limits })?.parse()?;
         drop(writer);
@@ -97,8 +106,15 @@ impl Server {
     }
 
     fn send(&mut self, line: &str) -> Result<()> {
-        let input = self.child.stdin.as_mut().expect("it was piped");
-        input.write_all(format!("{line}\n").as_bytes()).context("the interpreter has died")
+        self.input.write_all(format!("{line}\n").as_bytes()).context("the interpreter has died")
+    }
+
+    /// They have to go with at least one byte.
+    fn send_files(&self, files: &[BorrowedFd<'_>]) -> rustix::io::Result<usize> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let mut attachments = SendAncillaryBuffer::new(&mut space);
+        attachments.push(SendAncillaryMessage::ScmRights(files));
+        sendmsg(&self.input, &[IoSlice::new(b" ")], &mut attachments, SendFlags::NOSIGNAL)
     }
 
     /// The rest of the next answer that starts with `word`.
@@ -155,7 +171,7 @@ impl Running for Forked<'_> {
 
     fn status(&mut self) -> Result<Option<ExitStatus>> {
         let raw = self.server.answer("exited ", Duration::ZERO)?;
-        raw.map(|raw| Ok(exit_status(raw.parse()?))).transpose()
+        raw.map(|raw| Ok(ExitStatus::from_raw(raw.parse()?))).transpose()
     }
 }
 
@@ -163,25 +179,4 @@ impl Drop for Forked<'_> {
     fn drop(&mut self) {
         let _ = self.server.send("");
     }
-}
-
-/// A name under which another process can open our end of a pipe.
-#[cfg(unix)]
-fn path_of(pipe: &PipeWriter) -> String {
-    format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(pipe))
-}
-
-#[cfg(unix)]
-fn exit_status(raw: i32) -> ExitStatus {
-    std::os::unix::process::ExitStatusExt::from_raw(raw)
-}
-
-#[cfg(not(unix))]
-fn path_of(_: &PipeWriter) -> String {
-    unreachable!("the track refuses to start here")
-}
-
-#[cfg(not(unix))]
-fn exit_status(_: i32) -> ExitStatus {
-    unreachable!("the track refuses to start here")
 }

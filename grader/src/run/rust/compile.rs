@@ -83,7 +83,7 @@ impl Compiler<'_> {
         // the source would build in one place and not in another. So those that it saw are hidden.
         let mut hidden = Vec::new();
         loop {
-            let mut rustc = self.rustc();
+            let mut rustc = self.rustc()?;
             for name in &hidden {
                 rustc.env_remove(name);
             }
@@ -97,9 +97,9 @@ impl Compiler<'_> {
         }
     }
 
-    fn rustc(&self) -> Command {
+    fn rustc(&self) -> Result<Command> {
         let folder = &self.bench.folder;
-        let mut rustc = self.bench.command(&self.toolchain.program, folder);
+        let mut rustc = self.bench.compiler(self.toolchain)?;
         rustc.args(["src/main.rs", "--crate-name", CRATE_NAME, "--edition=2024"]);
         rustc.args(["--emit=link,dep-info", "-Cembed-bitcode=no"]);
         rustc.args(["--color=never", "--cap-lints=allow", "--diagnostic-width=100"]);
@@ -114,7 +114,7 @@ impl Compiler<'_> {
         rustc.args(&self.toolchain.arguments);
         rustc.args(rust_flags().split_whitespace());
         super::packages::set_variables(&mut rustc, self.bench);
-        rustc
+        Ok(rustc)
     }
 
     fn result(&self, ending: Ending, message: String) -> Result<Built> {

@@ -5,7 +5,7 @@
 
 use super::cargo;
 use super::inputs::Inputs;
-use super::tools::{Tools, joined};
+use super::tools::{self, Tools, joined};
 use crate::course::Workbook;
 use crate::files::{self, shown};
 use crate::run::track::{Care, Toolchain};
@@ -103,7 +103,19 @@ impl Engine {
             }
         }
         let gpu_probe = self.folder.join(format!("lab-probe{}", env::consts::EXE_SUFFIX));
-        Toolchain { key: files::name_of(&self.folder), program: self.rustc, arguments, gpu_probe }
+        let key = files::name_of(&self.folder);
+        // All the builds, since a damaged one may be replaced in the middle of a marking.
+        let mut parts = vec![self.folder.with_file_name("")];
+        parts.extend(tools::installed_with(&self.rustc));
+        parts.extend(tools::installed_with(Path::new("cc")));
+        Toolchain {
+            key,
+            program: self.rustc.clone(),
+            binary: self.rustc,
+            arguments,
+            gpu_probe,
+            parts,
+        }
     }
 }
 

@@ -52,7 +52,7 @@ impl Track for Rust {
     }
 
     fn execute(&self, launch: &Launch<'_>, limits: Limits<'_>) -> Result<(Ending, String)> {
-        let mut command = launch.bench.command(launch.program, launch.folder);
+        let mut command = launch.bench.program(launch.program, launch.folder)?;
         command.arg(record::SETTINGS_FLAG).arg(serde_json::to_string(launch.settings)?);
         command.env("RUST_BACKTRACE", "0");
         command.envs(launch.cublas.map(|path| (nvidia::CUBLAS_VARIABLE, path)));

@@ -50,6 +50,15 @@ fn find_cargo() -> Result<PathBuf> {
     })
 }
 
+/// The folders of programs and libraries in the installation that a tool is part of.
+pub fn installed_with(tool: &Path) -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let found = env::split_paths(&path).find_map(|folder| folder.join(tool).canonicalize().ok());
+    let prefix = found.as_ref().and_then(|tool| tool.parent()?.parent());
+    let folders = prefix.map(|it| ["bin", "lib", "lib64", "libexec"].map(|name| it.join(name)));
+    folders.into_iter().flatten().collect()
+}
+
 /// A tool's answer. It is asked in the workbook, since rustup picks a toolchain by the folder.
 pub fn ask(workbook: &Workbook, tool: &Path, question: &str) -> Result<String> {
     let output = Command::new(tool).arg(question).current_dir(&workbook.root).output().ok();

@@ -7,6 +7,12 @@ mod failures;
 #[cfg(target_os = "linux")]
 mod files;
 #[cfg(target_os = "linux")]
+mod hubs;
+#[cfg(target_os = "linux")]
+mod leftovers;
+#[cfg(target_os = "linux")]
+mod network;
+#[cfg(target_os = "linux")]
 mod our_faults;
 #[cfg(target_os = "linux")]
 mod scripts;

@@ -1,0 +1,30 @@
+"""The two Unix sockets in the run's folder. `run/pytorch/guard` is at the other end of both."""
+
+import json
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+GRADER = "grader.socket"
+PROBE = "probe.socket"
+
+
+@contextmanager
+def address(folder: str, name: str) -> Iterator[str]:
+    """An address has room for 107 bytes, which the folder's own path may exceed."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{name}"
+    finally:
+        os.close(descriptor)
+
+
+def ask_the_grader(folder: str, request: str, argument: str) -> None:
+    """Returns once it has been done."""
+    with socket.socket(socket.AF_UNIX) as connection, address(folder, GRADER) as grader:
+        # The script may have set a default, and a large file takes long to copy.
+        connection.settimeout(None)
+        connection.connect(grader)
+        connection.sendall(json.dumps({request: argument}).encode() + b"\n")
+        connection.recv(1)
