@@ -3,8 +3,10 @@
 | the grader sends | the answer |
 |---|---|
 | | `ready` |
-| a space with the run's output and its Landlock rules attached, and a job as JSON | `started PID`, and `exited STATUS` if the run ends by itself |
+| a job, as JSON | `started PID`, and `exited STATUS` if the run ends by itself |
 | an empty line | `ready`, once nothing is left of the run |
+
+A space comes before each job. It carries open files: the run's output and, in a marking, its Landlock rules.
 """
 
 import contextlib

@@ -7,6 +7,7 @@
 //!
 //! A *name* is a path as the program sees it, and a *place* is where that thing's contents now are.
 
+use std::cell::Cell;
 use std::ffi::OsString;
 use std::fs::{self, File, FileTimes, Metadata, Permissions};
 use std::io;
@@ -68,6 +69,9 @@ impl Overlay {
 
     /// The path that a call should get in place of this absolute one.
     pub fn redirect(&self, path: &Path, intent: Intent, follows_link: bool) -> io::Result<PathBuf> {
+        if intent == Intent::Read && self.is_plainly_untouched(path) {
+            return Ok(path.to_owned());
+        }
         let (name, place) = self.resolve(path, follows_link)?;
         let is_special = || fs::metadata(&place).is_ok_and(|it| !it.is_file() && !it.is_dir());
         let area = match (self.area_of(&name), intent) {
@@ -96,14 +100,22 @@ impl Overlay {
         Ok(area.copy_of(&name))
     }
 
+    /// A short cut for nearly all reads, such as the 40,000 of `import torch`.
+    fn is_plainly_untouched(&self, path: &Path) -> bool {
+        if self.areas.iter().all(|area| !area.copy.exists()) {
+            return true;
+        }
+        // A link could lead to something that has been changed.
+        let is_direct = || !path.is_symlink() && path.parent().is_some_and(has_no_links);
+        self.area_of(path).is_some_and(|area| area.place_of(path) == path) && is_direct()
+    }
+
     /// The name that an absolute path leads to, without `..` and without links, and its place.
     pub fn resolve(&self, path: &Path, follows_link: bool) -> io::Result<(PathBuf, PathBuf)> {
         let parts_of =
             |path: &Path| Vec::from_iter(self.name_of(path).iter().rev().map(OsString::from));
         let mut waiting = parts_of(path);
         let mut name = PathBuf::from("/");
-        // All that is below this is real, which saves most of the work of Python's imports.
-        let mut untouched: Option<PathBuf> = None;
         let mut links = 0;
         while let Some(part) = waiting.pop() {
             if part == ".." {
@@ -111,11 +123,7 @@ impl Overlay {
             } else if part != "." {
                 name.push(&part);
             }
-            let is_known = untouched.as_ref().is_some_and(|folder| name.starts_with(folder));
-            let place = if is_known { name.clone() } else { self.place_of(&name) };
-            if !is_known && place == name && !Path::new(SHARED_MEMORY).starts_with(&name) {
-                untouched = Some(name.clone());
-            }
+            let place = self.place_of(&name);
             match link_at(&place).filter(|_| follows_link || !waiting.is_empty()) {
                 Some(_) if links == MOST_LINKS => return Err(io::Error::from_raw_os_error(ELOOP)),
                 Some(target) => {
@@ -280,6 +288,16 @@ impl Drop for Lock {
     fn drop(&mut self) {
         let _ = self.0.unlock();
     }
+}
+
+/// Whether a real folder is reached without links and without `..`. Reads come in runs from one folder.
+fn has_no_links(folder: &Path) -> bool {
+    thread_local! {
+        static LATEST: Cell<PathBuf> = Cell::default();
+    }
+    let is_plain = LATEST.try_with(Cell::take).is_ok_and(|latest| latest.as_os_str() == folder)
+        || folder.ancestors().all(|it| !it.ends_with("..") && !it.is_symlink());
+    is_plain && LATEST.try_with(|latest| latest.set(folder.to_owned())).is_ok()
 }
 
 /// What a link leads to. Most of those in /proc lead to pipes and the like, which have no path.
