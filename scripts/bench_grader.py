@@ -1,14 +1,15 @@
 """Times the grader, in a fresh copy of the last commit. It needs Linux.
 
-first  a fresh clone to its first verdict, beside installing rustlings 6.5.0
-save   a save to its verdict, beside rustlings
-watch  a save to its verdict in watch mode, on the PyTorch track, beside importing PyTorch; it needs tmux
-runs   the time and the host memory of each starter and solution
-class  marking 10 and 100 hand-ins with a distinct source for every exercise
-exam   writing an exam for 120, and marking 12 and 120 of its papers
-scope  the Gradescope zip on each track, with the processor time that the guide asks for
-scale  ten times the steps, the live tensors, the graph nodes and the exercises
-record the cost of recording, as a share of the `mlp` step
+first    a fresh clone to its first verdict, beside installing rustlings 6.5.0
+save     a save to its verdict, beside rustlings
+watch    a save to its verdict in watch mode, on the PyTorch track, beside importing PyTorch; it needs tmux
+runs     the time and the host memory of each starter and solution
+class    marking 10 and 100 hand-ins with a distinct source for every exercise
+sandbox  marking four hand-ins on each track, in turn with `--no-sandbox`
+exam     writing an exam for 120, and marking 12 and 120 of its papers
+scope    the Gradescope zip on each track, with the processor time that the guide asks for
+scale    ten times the steps, the live tensors, the graph nodes and the exercises
+record   the cost of recording, as a share of the `mlp` step
 """
 
 import argparse
@@ -199,14 +200,32 @@ def disk_bytes(folder: Path) -> int:
     return int(subprocess.run(["du", "-sb", folder], capture_output=True, text=True).stdout.split()[0])
 
 
+def make_class(folder: Path, clone: Path, students: int, entry: str) -> list[Path]:
+    """Each student hands in every solution, with an edit of their own."""
+    hand_ins = [folder / str(student) for student in range(students)]
+    for student, hand_in in enumerate(hand_ins):
+        for main in clone.glob(f"solutions/*/{entry}"):
+            copy = hand_in / main.relative_to(clone / "solutions")
+            shutil.copytree(main.parent, copy.parent)
+            source = main.read_text()
+            copy.write_text(edited(source, student) if main.suffix == ".rs" else f"{source}# {student}\n")
+    return hand_ins
+
+
+def sandbox(work: Path, clone: Path) -> None:
+    for track, entry in [("rust", "src/main.rs"), ("pytorch", "pytorch/main.py")]:
+        hand_ins = make_class(work / f"sandbox-{track}", clone, 4, entry)
+        # These run quickly, so the sandbox's share is at its largest.
+        command: list[str | Path] = [GRADER, "grade", "--track", track, "--only", "1,5,6,9", *hand_ins]
+        rounds = [(seconds(clone, *command), seconds(clone, *command, "--no-sandbox")) for _ in range(ROUNDS)]
+        confined, unconfined = map(statistics.median, zip(*rounds))
+        ratios = " ".join(f"{own / other:.2f}" for own, other in rounds)
+        print(f"{track}: {confined:.2f} s confined, {unconfined:.2f} s not; each round's ratio: {ratios}", flush=True)
+
+
 def marking(work: Path, clone: Path) -> None:
     for students in [10, 100]:
-        hand_ins = [work / f"class-{students}/{student}" for student in range(students)]
-        for student, hand_in in enumerate(hand_ins):
-            for main in clone.glob("solutions/*/src/main.rs"):
-                copy = hand_in / main.relative_to(clone / "solutions")
-                shutil.copytree(main.parent, copy.parent)
-                copy.write_text(edited(main.read_text(), student))
+        hand_ins = make_class(work / f"class-{students}", clone, students, "src/main.rs")
         scratch, marks = Path(tempfile.mkdtemp(dir=work)), work / "marks.csv"
         start, memory, disk = time.perf_counter(), 0, 0
         command: list[str | Path] = [GRADER, "grade", "--out", marks, *hand_ins]
@@ -269,7 +288,7 @@ def recording(clone: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    names = ["first", "save", "watch", "runs", "class", "exam", "scope", "scale", "record"]
+    names = ["first", "save", "watch", "runs", "class", "sandbox", "exam", "scope", "scale", "record"]
     parser.add_argument("measure", choices=names, nargs="+")
     measures = parser.parse_args().measure
     os.environ.pop("CARGO_TARGET_DIR", None)
@@ -293,6 +312,8 @@ def main() -> None:
             gradescope(work, clone, "pytorch")
         if "class" in measures:
             marking(work, clone)
+        if "sandbox" in measures:
+            sandbox(work, clone)
         if "exam" in measures:
             exam(work, clone)
         if "scale" in measures:

@@ -206,8 +206,9 @@ fn what_a_killed_command_leaves_goes_when_it_is_run_again() {
         "class/b/lost_detach/main.rs",
         workbook.solution_with(&format!("{} std::thread::park();", workbook.count_run())),
     );
+    // Unconfined, so that the program can count its run.
     let grade = |student| {
-        let mut command = workbook.command(&["grade", student, "--timeout", "600"]);
+        let mut command = workbook.command(&["grade", student, "--timeout", "600", "--no-sandbox"]);
         command.env("TMPDIR", &temporary);
         command
     };

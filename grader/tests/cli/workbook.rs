@@ -128,7 +128,8 @@ impl Workbook {
         let mut command = Command::new(GRADER);
         command.args(arguments).current_dir(&self.root).env("CARGO_TARGET_DIR", self.target());
         command.args(if arguments.contains(&"--device") { &[][..] } else { &["--device", "cpu"] });
-        let marks = arguments.first() == Some(&"grade") && !arguments.contains(&"--wrap");
+        let marks = arguments.first() == Some(&"grade")
+            && !["--wrap", "--no-sandbox"].iter().any(|option| arguments.contains(option));
         command.args((marks && sandbox::Confinement::check().is_err()).then_some("--no-sandbox"));
         command.env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
         command

@@ -43,7 +43,7 @@ pub fn scheme(runner: &Runner, version: &Version, seed: u64) -> Result<Scheme> {
             let advice = match reference.is_stale_for(&run.record) {
                 true => exercise.stale_references(),
                 false => format!(
-                    "Run `{}`, and check `--wrap` and the limits.",
+                    "Run `{}`, and check the limits and `--wrap`. A solution that reads a file of yours needs `--no-sandbox`.",
                     command_in(exercise.language, "verify")
                 ),
             };
