@@ -65,8 +65,8 @@ pub fn tidy(points: f64) -> f64 {
 
 impl Student {
     fn name(&self) -> &str {
-        let Person { name, ids, .. } = &self.person;
-        ids.first().filter(|_| name.is_empty()).unwrap_or(name)
+        let name = &self.person.name;
+        self.person.id().filter(|_| name.is_empty()).unwrap_or(name)
     }
 
     pub fn total(&self) -> Option<f64> {

@@ -71,7 +71,7 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &Arguments) -> Res
         let given = arguments.gradebook.as_ref().zip(arguments.column.as_ref());
         given.map(|(path, column)| Gradebook::open(path, column)).transpose()
     };
-    open_gradebook()?;
+    let enrolled = open_gradebook()?.map(|gradebook| gradebook.students).unwrap_or_default();
     feedback.as_deref().map(files::create_folder).transpose()?;
     let set = match exam {
         Some(folder) => Set::Exam(Exam::open(folder)?),
@@ -80,6 +80,8 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &Arguments) -> Res
 
     let request = Request {
         paths,
+        enrolled: &enrolled,
+        is_one_student: *format == Some(Format::Gradescope),
         set,
         seed: *seed,
         isolation: match wrap {

@@ -86,3 +86,18 @@ fn moodles_worksheet_goes_by_number_and_its_gradebook_by_name() {
     fill(&workbook, "Lab 1", &[]).expect(0, &["could be Sam Roe (s2) or Sam Roe (s3)"]);
     assert_eq!(workbook.read("book.csv"), gradebook.replace('@', "1"));
 }
+
+#[test]
+fn a_cell_with_a_word_in_it_is_kept() {
+    let Some(workbook) = canvas_class() else { return };
+    let book = |first: &str, second: &str| CANVAS.replace('@', first).replace('#', second);
+    for [first, second] in [["EX", "ex"], ["Excused", "N/A"], ["Befreit", "NaN"], ["B+", "50%"]] {
+        workbook.write("book.csv", book(first, second));
+        let warning = format!("Roe, Sam (12) says {second:?}");
+        fill(&workbook, "Lab 1", &[]).expect(0, &["Filled 0 cells", &warning, "empty it"]);
+        assert_eq!(workbook.read("book.csv"), book(first, second));
+    }
+    workbook.write("book.csv", book("-", "\"1,000.00\""));
+    fill(&workbook, "Lab 1", &[]).expect(0, &[]);
+    assert_eq!(workbook.read("book.csv"), book("1", "0"));
+}

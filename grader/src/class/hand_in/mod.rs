@@ -1,7 +1,10 @@
 //! Finds a student's work on each exercise, however it was packed and named.
 
 pub mod download;
+mod kinds;
+mod label;
 mod likeness;
+mod listing;
 mod search;
 mod sorting;
 
@@ -24,6 +27,19 @@ pub struct HandIn {
     pub remarks: Vec<String>,
     /// For each exercise that is marked, the work on each track.
     pub work: Vec<Vec<Work>>,
+    /// Two folders or files side by side that have the same exercise, as two students' would.
+    pub rivals: Option<[String; 2]>,
+}
+
+impl HandIn {
+    /// Leaves every exercise unmarked, for this reason.
+    pub fn withhold(&mut self, why: &str) {
+        for work in &mut self.work {
+            work.retain(|it| matches!(it, Work::Unclear(_)));
+            work.push(Work::Unclear(why.to_owned()));
+        }
+        self.problem = Some(why.to_owned());
+    }
 }
 
 pub enum Work {
@@ -76,7 +92,7 @@ impl<'a> Reader<'a> {
         let wanted = Vec::from_iter(marked.iter().map(|(exercise, _)| exercise.slug.clone()));
         let sorted = sorting::sort(&search, catalogue, &slugs, &wanted);
 
-        let mut hand_in = HandIn::default();
+        let mut hand_in = HandIn { rivals: sorted.rivals(&slugs), ..HandIn::default() };
         for (exercise, starters) in marked {
             let work = self.work_on(&exercise.slug, starters, &sorted, &mut hand_in.remarks)?;
             hand_in.work.push(work);

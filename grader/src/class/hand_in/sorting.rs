@@ -2,7 +2,7 @@
 
 use super::likeness::{Catalogue, words_of};
 use super::search::{Place, Program, Search, slug_in};
-use crate::course::{Language, MAX_SOURCE_BYTES};
+use crate::course::{LANGUAGES, Language, MAX_SOURCE_BYTES};
 use crate::files;
 use std::path::Path;
 
@@ -93,6 +93,28 @@ pub fn sort<'a>(
 }
 
 impl Sorted {
+    /// Where the paths of two programs for one exercise part, if those could be students' names.
+    pub fn rivals(&self, slugs: &[String]) -> Option<[String; 2]> {
+        let is_a_program =
+            |piece: &&Piece| piece.file.as_ref().is_none_or(|it| it == piece.language.entry_file);
+        let programs = Vec::from_iter(self.pieces.iter().filter(is_a_program));
+        let parting = |a: &Piece, b: &Piece| {
+            let is_a_name = |name: &str| {
+                let is_the_courses = |language: &&Language| {
+                    let entry = language.entry_file.trim_end_matches(language.extension);
+                    name == language.source_folder || name.to_lowercase().starts_with(entry)
+                };
+                slug_in(name, slugs).is_none() && !LANGUAGES.iter().any(is_the_courses)
+            };
+            let mut pairs = a.place.shown.split('/').zip(b.place.shown.split('/'));
+            let (own, other) = pairs.find(|(own, other)| own != other)?;
+            (is_a_name(own) && is_a_name(other)).then(|| [own.to_owned(), other.to_owned()])
+        };
+        programs
+            .iter()
+            .find_map(|a| programs.iter().filter(|b| a.slug == b.slug).find_map(|b| parting(a, b)))
+    }
+
     /// Whether it is like any exercise, or is named after one.
     fn place(
         &mut self,

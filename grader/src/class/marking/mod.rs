@@ -2,6 +2,7 @@
 
 mod class;
 mod judging;
+mod papers;
 mod rows;
 
 use super::exam::Exam;
@@ -9,6 +10,7 @@ use super::feedback;
 use super::hand_in::{Found, Work};
 use super::journal::{Journal, Judgement};
 use super::marks::Marks;
+use super::people::Person;
 use crate::course::{Exercise, LANGUAGES, Reference, Source, Workbook};
 use crate::files::{self, ScratchFolder};
 use crate::run::{DeviceChoice, Isolation, Job, Options, Runner, Sandbox};
@@ -20,6 +22,10 @@ use std::path::{Path, PathBuf};
 pub struct Request<'a> {
     /// Each is one student's hand-in, or a download with many.
     pub paths: &'a [PathBuf],
+    /// The students in the gradebook, if there is one. They help to tell whose each path is.
+    pub enrolled: &'a [Person],
+    /// Whether the paths are known to be one student's, as on Gradescope.
+    pub is_one_student: bool,
     pub set: Set,
     pub seed: Option<u64>,
     pub isolation: Isolation<'a>,

@@ -1,6 +1,7 @@
 //! The students in a sheet: a plain roster, or an export from Canvas or Moodle.
 
 use super::Person;
+use super::moodle::{self, Export, Worksheet};
 use super::sheet::{Row, Sheet};
 use crate::files::shown;
 use anyhow::{Result, bail, ensure};
@@ -22,31 +23,75 @@ const IDS: [&str; 9] = [
 const FULL_NAME: [&str; 4] = ["student", "name", "full name", "student name"];
 const FIRST_NAME: [&str; 3] = ["first name", "firstname", "given name"];
 const LAST_NAME: [&str; 4] = ["last name", "lastname", "surname", "family name"];
-/// The column of Moodle's grading worksheet that has `Participant 123`.
-const PARTICIPANT: [&str; 1] = ["identifier"];
 /// The name of the row where Canvas gives what each column is out of.
 pub(super) const POINTS_POSSIBLE: &str = "Points Possible";
 /// Whom Canvas adds for its Student View.
 const TEST_STUDENT: [&str; 2] = ["Student, Test", "Test Student"];
 
 pub fn read(path: &Path) -> Result<Vec<Person>> {
-    let students = students_in(&Sheet::read(path)?, path)?;
+    let sheet = Sheet::read(path)?;
+    let students = students_in(&sheet, &Columns::of(&sheet), path)?;
     Ok(students.into_iter().map(|(_, person)| person).collect())
 }
 
-/// Whether a column says who the student is.
-pub(super) fn is_about_the_student(sheet: &Sheet, column: usize) -> bool {
-    let names = [&IDS[..], &FULL_NAME, &FIRST_NAME, &LAST_NAME, &PARTICIPANT].concat();
-    names.into_iter().any(|name| sheet.column(&[name]) == Some(column))
+/// The columns that say who a student is.
+pub(super) struct Columns {
+    ids: Vec<usize>,
+    /// The full name, or its parts.
+    names: Vec<usize>,
+    canvas: Option<usize>,
+    pub worksheet: Option<Worksheet>,
+    /// Whether it is Moodle's export, in another language than English.
+    pub is_translated: bool,
+}
+
+impl Columns {
+    pub fn of(sheet: &Sheet) -> Self {
+        let mut ids = Vec::from_iter(IDS.into_iter().filter_map(|name| sheet.column(&[name])));
+        let mut names = match sheet.column(&FULL_NAME) {
+            Some(full) => vec![full],
+            None => [sheet.column(&FIRST_NAME), sheet.column(&LAST_NAME)]
+                .into_iter()
+                .flatten()
+                .collect(),
+        };
+        let is_from_canvas = sheet.column(&["student", "lastname"]) == Some(0)
+            && sheet.column(&["section", "sis user id", "sis login id"]).is_some();
+        let canvas = sheet.column(&["id"]).filter(|_| is_from_canvas);
+
+        // With a `name`, it is a roster, unless all else is a worksheet's that is half translated.
+        let may_be_a_roster = ids.contains(&0) || names.contains(&0);
+        let worksheet = Worksheet::of(sheet, may_be_a_roster).filter(|it| {
+            it.is_in_english || names.is_empty() || !may_be_a_roster && it.maximum.is_some()
+        });
+        let has_other_names = names.is_empty() && ids.iter().all(|&id| id > Export::LAST_NAME);
+        let export = Export::of(sheet).filter(|_| worksheet.is_none() && has_other_names);
+        if let Some(worksheet) = worksheet.as_ref().filter(|it| !it.is_in_english) {
+            names = Vec::from_iter(worksheet.name());
+            // `Teilnehmer/in71` cannot name a folder.
+            ids.retain(|&id| id != 0 || !sheet.rows[0].cell(0).contains('/'));
+            ids.extend(moodle::addresses(sheet));
+        } else if let Some(export) = &export {
+            names = vec![Export::FIRST_NAME, Export::LAST_NAME];
+            ids.extend(export.id_number.into_iter().chain(moodle::addresses(sheet)));
+        }
+        Self { ids, names, canvas, worksheet, is_translated: export.is_some() }
+    }
+
+    pub fn contains(&self, column: usize) -> bool {
+        let identifier = self.worksheet.as_ref().map(|worksheet| &worksheet.identifier);
+        self.ids.iter().chain(&self.names).chain(identifier).any(|&own| own == column)
+    }
 }
 
 /// Each with the index of their row.
-pub(super) fn students_in(sheet: &Sheet, path: &Path) -> Result<Vec<(usize, Person)>> {
-    let ids = Vec::from_iter(IDS.into_iter().filter_map(|name| sheet.column(&[name])));
-    let participant = sheet.column(&PARTICIPANT);
-    let [full, first, last] = [&FULL_NAME[..], &FIRST_NAME, &LAST_NAME].map(|it| sheet.column(it));
+pub(super) fn students_in(
+    sheet: &Sheet,
+    Columns { ids, names, canvas, worksheet, .. }: &Columns,
+    path: &Path,
+) -> Result<Vec<(usize, Person)>> {
     ensure!(
-        !ids.is_empty() || participant.is_some(),
+        !ids.is_empty() || worksheet.is_some(),
         "{} needs a column `id` in its first row, or to be an export from Canvas or Moodle. Its first row has: {}.",
         shown(path),
         Vec::from_iter(sheet.header.texts().take(12)).join(", ")
@@ -56,26 +101,23 @@ pub(super) fn students_in(sheet: &Sheet, path: &Path) -> Result<Vec<(usize, Pers
         "{} has more than the limit of {MAX_STUDENTS} rows. Split it by section.",
         shown(path)
     );
-    let is_from_canvas = sheet.column(&["student"]) == Some(0)
-        && sheet.column(&["section", "sis user id", "sis login id"]).is_some();
-    let canvas = sheet.column(&["id"]).filter(|_| is_from_canvas);
 
     let mut students = Vec::new();
     for (index, row) in sheet.rows.iter().enumerate() {
-        let text = |column: Option<usize>| column.map_or("", |column| row.cell(column));
-        let id = |column| Some(id_in(text(column))).filter(|id| !id.is_empty());
-        let name = match full {
-            Some(_) => text(full).to_owned(),
-            None => format!("{} {}", text(first), text(last)).trim().to_owned(),
-        };
+        let id = |&column: &usize| Some(id_in(row.cell(column))).filter(|id| !id.is_empty());
+        let name = Vec::from_iter(names.iter().map(|&column| row.cell(column))).join(" ");
+        let identifier = worksheet.as_ref().and_then(|it| id(&it.identifier));
+        let (pseudonym, moodle) = identifier.and_then(|it| moodle::participant(&it)).unzip();
         let mut person = Person {
-            name,
-            ids: ids.iter().filter_map(|&column| id(Some(column))).collect(),
-            canvas: id(canvas),
-            moodle: id(participant).map(|it| it.replace(|c: char| !c.is_ascii_digit(), "")),
+            name: name.trim().to_owned(),
+            ids: ids.iter().filter_map(id).collect(),
+            canvas: canvas.as_ref().and_then(id),
+            moodle,
+            pseudonym: pseudonym.unwrap_or_default(),
+            is_anonymous: false,
         };
         let is_canvass_own = person.name == POINTS_POSSIBLE
-            || is_from_canvas && TEST_STUDENT.contains(&person.name.as_str());
+            || canvas.is_some() && TEST_STUDENT.contains(&person.name.as_str());
         if is_canvass_own || person.label().is_empty() {
             continue;
         }

@@ -76,14 +76,16 @@ impl Sheet {
         names.iter().find_map(|name| self.header.texts().position(|text| is(text, name)))
     }
 
-    /// Where numbers have a decimal comma, a spreadsheet puts semicolons between cells.
-    pub fn has_decimal_commas(&self) -> bool {
-        let is_one =
-            |text: &str| text.contains(',') && text.replace(',', ".").parse::<f64>().is_ok();
-        self.delimiter == b';' && self.rows.iter().flat_map(Row::texts).any(is_one)
+    pub fn width(&self) -> usize {
+        self.header.cells.len()
     }
 
-    /// The file, with these texts in one column, by the index of their row. They must need no quotes.
+    /// The cells below the heading.
+    pub fn cells_in(&self, column: usize) -> impl Iterator<Item = &str> {
+        self.rows.iter().map(move |row| row.cell(column))
+    }
+
+    /// The file, with these texts in one column, by the index of their row. They must have no quotes.
     pub fn with_column(&self, column: usize, texts: &BTreeMap<usize, String>) -> Vec<u8> {
         let mut bytes = Vec::new();
         let mut copied = 0;
@@ -93,7 +95,9 @@ impl Sheet {
             let span = cells.get(column).map_or(end..end, |cell| cell.span.clone());
             bytes.extend(&self.bytes[copied..span.start]);
             bytes.extend(vec![self.delimiter; (column + 1).saturating_sub(cells.len())]);
-            bytes.extend(text.as_bytes());
+            // A decimal comma would otherwise end the cell.
+            let quote = if text.as_bytes().contains(&self.delimiter) { "\"" } else { "" };
+            bytes.extend(format!("{quote}{text}{quote}").as_bytes());
             copied = span.end;
         }
         bytes.extend(&self.bytes[copied..]);

@@ -1,0 +1,134 @@
+//! Gives each hand-in of an exam to its student, and so to their paper.
+
+use super::Question;
+use super::class::{Candidate, Class};
+use crate::class::exam::Exam;
+use crate::class::hand_in::download::Submission;
+use crate::class::hand_in::{HandIn, Reader, Work};
+use crate::class::people::Person;
+use crate::class::people::matching::{List, Sign};
+use crate::course::Source;
+use anyhow::{Result, bail};
+use std::collections::HashSet;
+use std::path::Path;
+
+const NOTHING: &str = "nothing was handed in under this name or id";
+const RENAME: &str = "put it in a folder that is named after the student's id";
+
+/// In the roster's order, and then those who are not on it.
+pub fn class_of(exam: &Exam, submissions: Vec<Submission>, scratch: &Path) -> Result<Class> {
+    let mut class = all_absent(exam)?;
+    let mut list = List::of(&exam.students);
+    // The roster may be the worksheet of another assignment, whose participants have other numbers.
+    let is_renumbered = submissions.iter().all(|it| list.find(&it.person).is_err());
+    if is_renumbered {
+        let unnumbered = |person: &Person| Person { moodle: None, ..person.clone() };
+        list = List::of(&Vec::from_iter(exam.students.iter().map(unnumbered)));
+    }
+    let claim = |it: &Submission| match &it.doubt {
+        Some(why) => Err(why.clone()),
+        None => Ok(vec![list.find(&it.person)?.row]),
+    };
+    let claims = list.without_rivals(submissions.iter().map(claim).collect());
+    if let (Err(why), true) = (&claims[0], claims.iter().all(Result::is_err)) {
+        bail!(
+            "nobody was marked, because no hand-in was matched to the exam's roster. The first is {}: {why}. Check `--exam`, or {RENAME}.",
+            submissions[0].person.label()
+        );
+    }
+
+    let mut in_doubt = None;
+    for (Submission { person, late, parts, .. }, claim) in submissions.into_iter().zip(claims) {
+        let row = match claim {
+            Ok(rows) => rows[0],
+            Err(why) => {
+                in_doubt = Some(person.label());
+                class.candidates.push(unmatched(person, late, &why));
+                continue;
+            }
+        };
+        let own = class.questions[row].with_starters();
+        let mut hand_in = Reader::new(vec![own.0.clone()], scratch).read(&parts, &[own])?;
+        let is_sure =
+            !is_renumbered && list.find(&person).is_ok_and(|it| it.sign > Sign::NumberAlone);
+        if !is_sure && !is_work_on(&hand_in, row, &class.questions)? {
+            // Beside the work, and not in its place: a pass shows whose paper it is.
+            hand_in.work[0].push(Work::Unclear(format!(
+                "neither the roster nor the files confirm that this is the paper of {}; {RENAME}",
+                person.label()
+            )));
+            in_doubt = Some(person.label());
+        }
+        let candidate = &mut class.candidates[row];
+        (candidate.hand_in, candidate.late, candidate.is_absent) = (hand_in, late, false);
+        learn_from(person, &mut candidate.person);
+    }
+
+    // A zero is only for who surely sent nothing.
+    if let Some(sender) = in_doubt {
+        for candidate in class.candidates.iter_mut().filter(|candidate| candidate.is_absent) {
+            let why = format!("{NOTHING}, but that of {sender} may be theirs; settle that first");
+            candidate.hand_in.withhold(&why);
+        }
+    }
+    Ok(class)
+}
+
+fn all_absent(exam: &Exam) -> Result<Class> {
+    let mut class = Class { questions: Vec::new(), candidates: Vec::new() };
+    for (row, person) in exam.students.iter().enumerate() {
+        class.questions.push(Question::new(person.label(), &exam.exercise_of(person)?)?);
+        let problem = Some(NOTHING.to_owned());
+        class.candidates.push(Candidate {
+            person: person.clone(),
+            late: None,
+            is_absent: true,
+            questions: row..row + 1,
+            hand_in: HandIn { problem, work: vec![Vec::new()], ..HandIn::default() },
+        });
+    }
+    Ok(class)
+}
+
+fn unmatched(person: Person, late: Option<bool>, why: &str) -> Candidate {
+    let why = format!("it was not matched to the exam's roster: {why}; {RENAME}");
+    let hand_in = HandIn { work: vec![vec![Work::Unclear(why)]], ..HandIn::default() };
+    // All the papers have the same name and points, so any will do for the row.
+    Candidate { person, late, is_absent: false, questions: 0..1, hand_in }
+}
+
+/// The gradebook may know a student only as the download does.
+fn learn_from(sender: Person, listed: &mut Person) {
+    listed.canvas = sender.canvas.or(listed.canvas.take());
+    listed.moodle = sender.moodle.or(listed.moodle.take());
+    if listed.name.is_empty() {
+        (listed.name, listed.is_anonymous) = (sender.name, sender.is_anonymous);
+    }
+}
+
+/// Whether the files are nearer to this paper than to any other. Each paper has its own sizes and
+/// random streams, so its lines can stand in for a name.
+fn is_work_on(hand_in: &HandIn, paper: usize, papers: &[Question]) -> Result<bool> {
+    for found in hand_in.work[0].iter().filter_map(Work::found) {
+        let mut sent = Source::read(found.language, &found.folder)?;
+        // What was not sent has been filled in from this paper, and so proves nothing.
+        for starter in papers[paper].starters.iter().filter(|_| !found.is_the_starter) {
+            sent.files.retain(|name, bytes| starter.files.get(name) != Some(bytes));
+        }
+        let own = lines_of([&sent]);
+        let in_common = |paper: &Question| {
+            let solutions = paper.versions.iter().map(|version| &version.solution);
+            lines_of(paper.starters.iter().chain(solutions)).intersection(&own).count()
+        };
+        let counts = Vec::from_iter(papers.iter().map(in_common));
+        if counts.iter().filter(|&&count| count >= counts[paper]).count() == 1 {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn lines_of<'a>(sources: impl IntoIterator<Item = &'a Source>) -> HashSet<&'a [u8]> {
+    let files = sources.into_iter().flat_map(|source| source.files.values());
+    files.flat_map(|bytes| bytes.split(|&byte| byte == b'\n')).map(<[u8]>::trim_ascii).collect()
+}
