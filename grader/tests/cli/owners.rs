@@ -60,6 +60,12 @@ fn numbered_files_do_not_make_a_students_folder_a_download() {
         assert_eq!(grade(&workbook, &format!("{index}/a {index}/b.zip"), &[]), ["a: 0", "b: 1"]);
     }
     assert_eq!(grade(&workbook, "1/a", &[]), ["a: 0"]);
+
+    // These are just like a download, but the gradebook knows the folder and neither sender.
+    workbook.write("c/lab_10_100_main.rs", fixed);
+    workbook.write("c/notes_11_101_main.txt", "");
+    workbook.write("book.csv", "id,Lab\nc,\n");
+    assert_eq!(grade(&workbook, "c --gradebook book.csv --column Lab", &[]), ["c: 1"]);
 }
 
 #[test]
@@ -170,6 +176,9 @@ fn two_downloads_are_joined_only_where_name_and_number_agree() {
         both(["Deelnemer_1", "Deelnemer_2"], ["Deelnemer_2", "Deelnemer_3"], ending),
         ["Deelnemer 1: 0", "Deelnemer 2: 0", "Deelnemer 2: 1", "Deelnemer 3: 1"]
     );
+    // Nor is `2.zip` the work of student 2.
+    workbook.write("book.csv", "id,name,Lab\n2,Aa A,\n");
+    grade(&workbook, "2.zip --gradebook book.csv --column Lab", &["Filled 0 cells"]);
 }
 
 #[test]
@@ -212,6 +221,11 @@ fn an_exam_gives_no_zero_to_a_student_whose_work_may_be_there() {
         assert_eq!(marks, ["11 11: 10", "12 12: 0", "13 13: 0"]);
     }
 
+    workbook.write("011_2026_10_05.zip", &fixed);
+    workbook.write("book.csv", "id,name,Exam\n11,Aa A,\n");
+    grade(&workbook, "011_2026_10_05.zip --exam exam --gradebook book.csv --column Exam", &[]);
+    assert_eq!(workbook.read("book.csv"), "id,name,Exam\n11,Aa A,10\n");
+
     // The roster has no names, so each paper's own lines confirm the numbers.
     workbook.write("right/aaa_11_100_exam.zip", &fixed);
     workbook.write("right/bbb_12_101_exam.zip", &starter);
@@ -227,6 +241,21 @@ fn an_exam_gives_no_zero_to_a_student_whose_work_may_be_there() {
     let marks = Output::of(&mut workbook.command(&arguments)).expect(0, &[]).json();
     assert_eq!(totals(&marks), ["11 11: -", "12 12: 0", "13 13: -", "misnamed misnamed: -"]);
     assert!(row(&marks, "11")["problem"].as_str().unwrap().contains("misnamed may be theirs"));
+}
+
+#[test]
+fn a_rosters_number_needs_the_name_in_the_gradebook_and_its_login_does_not() {
+    let workbook = Workbook::keeping(|_| false);
+    workbook.write("roster.csv", "id,name\n11,Aa A\nub,Bb B\n");
+    workbook.run("exam roster.csv --out exam --cases rivers").expect(0, &[]);
+    for id in ["11", "ub"] {
+        workbook.write(&format!("class/{id}/report.pdf"), "");
+    }
+    let book = "Student,ID,SIS Login ID,Exam (9)\n\"Cc, C\",11,uc,\n\"Bb, B Dd\",12,ub,@\n";
+    workbook.write("book.csv", book.replace('@', ""));
+    let arguments = "class --exam exam --gradebook book.csv --column Exam";
+    grade(&workbook, arguments, &["that number is Cc, C (11), but the name differs"]);
+    assert_eq!(workbook.read("book.csv"), book.replace('@', "0"));
 }
 
 #[test]

@@ -106,7 +106,13 @@ fn by_contents(path: &Path, list: &List) -> Guess {
     let evidence = if are_most { weigh(&labels, list) } else { Evidence::None };
     let senders = HashSet::from_iter(labels.iter().map(|label| label.person.name.clone()));
 
-    let is_a_download = evidence == Evidence::Proof && has_several_senders(&labels);
+    // The download of section 1 may well be called `1.zip`, while a student has the id 1.
+    let is_real = |label: &&Label| {
+        let Person { canvas, is_anonymous, .. } = &label.person;
+        canvas.is_none() || *is_anonymous || list.find(&label.person).is_ok()
+    };
+    let is_a_download =
+        evidence == Evidence::Proof && has_several_senders(&labels) && labels.iter().any(is_real);
     if let Some(owner) = row_of(&owner_of(path), list).filter(|_| !is_a_download) {
         let is_anothers = |it: &&&Label| row_of(&it.person, list).is_some_and(|row| row != owner);
         return Guess::sure(match labels.iter().find(is_anothers) {

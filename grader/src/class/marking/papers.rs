@@ -99,10 +99,14 @@ fn unmatched(person: Person, late: Option<bool>, why: &str) -> Candidate {
 
 /// The gradebook may know a student only as the download does.
 fn learn_from(sender: Person, listed: &mut Person) {
+    let is_a_path = sender.is_named_by_a_path();
     listed.canvas = sender.canvas.or(listed.canvas.take());
     listed.moodle = sender.moodle.or(listed.moodle.take());
     if listed.name.is_empty() {
-        (listed.name, listed.is_anonymous) = (sender.name, sender.is_anonymous);
+        // A folder's name is only the id again, perhaps with a date or in another spelling.
+        let id = listed.ids.first().filter(|_| is_a_path);
+        listed.name = id.cloned().unwrap_or(sender.name);
+        listed.is_anonymous = sender.is_anonymous;
     }
 }
 

@@ -39,7 +39,7 @@ impl Groups {
         let those = |holds: &dyn Fn(&(String, Name)) -> bool| {
             Vec::from_iter((0..self.0.len()).filter(|&student| holds(&self.0[student])))
         };
-        let mut members = those(&|(text, _)| *text == sender.name);
+        let mut members = those(&|(text, _)| !text.is_empty() && *text == sender.name);
         if members.is_empty() {
             // Moodle drops some punctuation from a folder's name.
             let own = Name::of(&sender.name);

@@ -144,12 +144,15 @@ impl Keys {
         let is_listed = |id: &String| {
             listed.ids.contains(id) || listed.ids.is_empty() && listed.person.id() == Some(id)
         };
-        if !self.ids.iter().any(is_listed) {
+        let shared = Vec::from_iter(self.ids.iter().filter(|id| is_listed(id)));
+        if shared.is_empty() {
             return None;
         }
+        // Two rosters may number their students apart, but a login or an address is one person's.
+        let are_numbers = shared.iter().all(|id| id.chars().all(|c| c.is_ascii_digit()));
         Some(match self.with_a_number(listed) {
             Sign::NameAndNumber => Sign::NameAndNumber,
-            Sign::OtherName if !self.person.is_named_by_a_path() => Sign::OtherName,
+            Sign::OtherName if are_numbers && !self.person.is_named_by_a_path() => Sign::OtherName,
             _ => Sign::NameOrId,
         })
     }

@@ -38,7 +38,7 @@ impl Person {
         Self { name: name.to_owned(), ids: vec![name.to_owned()], ..Self::default() }
     }
 
-    fn is_named_by_a_path(&self) -> bool {
+    pub fn is_named_by_a_path(&self) -> bool {
         self.ids.first() == Some(&self.name)
     }
 

@@ -92,7 +92,7 @@ pub(super) fn students_in(
 ) -> Result<Vec<(usize, Person)>> {
     ensure!(
         !ids.is_empty() || worksheet.is_some(),
-        "{} needs a column `id` in its first row, or to be an export from Canvas or Moodle. Its first row has: {}.",
+        "{} needs a column `id` in its first row, or to be an export from Canvas or Moodle with its columns in their order. Its first row has: {}.",
         shown(path),
         Vec::from_iter(sheet.header.texts().take(12)).join(", ")
     );
@@ -109,7 +109,7 @@ pub(super) fn students_in(
         let identifier = worksheet.as_ref().and_then(|it| id(&it.identifier));
         let (pseudonym, moodle) = identifier.and_then(|it| moodle::participant(&it)).unzip();
         let mut person = Person {
-            name: name.trim().to_owned(),
+            name: Vec::from_iter(name.split_whitespace()).join(" "),
             ids: ids.iter().filter_map(id).collect(),
             canvas: canvas.as_ref().and_then(id),
             moodle,
