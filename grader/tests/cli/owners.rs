@@ -234,6 +234,10 @@ fn an_exam_gives_no_zero_to_a_student_whose_work_may_be_there() {
     let marks = grade(&workbook, "wrong --exam exam", &["paper of Aa A (12)", "may be theirs"]);
     assert_eq!(marks, ["11 11: -", "Aa A 12: -", "13 13: -"]);
 
+    // The way out that the message gives.
+    workbook.write("11/Aa A_12_assignsubmission_file/exam.zip", &fixed);
+    assert_eq!(grade(&workbook, "11 --exam exam", &[]), ["11 11: 10", "12 12: 0", "13 13: 0"]);
+
     workbook.write("misnamed/x.zip", &fixed);
     let output = workbook.run("grade misnamed --exam exam");
     assert_eq!(output.expect(2, &["nobody was marked", "student's id"]).stdout, "");

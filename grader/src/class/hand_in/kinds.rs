@@ -99,20 +99,20 @@ fn by_contents(path: &Path, list: &List) -> Guess {
         [name, stem_of(name)].iter().any(|it| row_of(&Person::called(it), list).is_some())
     };
     let listing = Listing::of(path, &|name| Label::of(name, list).is_some() || is_a_student(name));
-    let labels = Vec::from_iter(listing.names.iter().filter_map(|name| Label::of(name, list)));
-    let labels = Vec::from_iter(&labels);
+    let read = Vec::from_iter(listing.names.iter().filter_map(|name| Label::of(name, list)));
+    let labels = Vec::from_iter(&read);
     // A stray file does not keep a download from being one.
     let are_most = 2 * labels.len() >= listing.names.len();
     let evidence = if are_most { weigh(&labels, list) } else { Evidence::None };
     let senders = HashSet::from_iter(labels.iter().map(|label| label.person.name.clone()));
 
     // The download of section 1 may well be called `1.zip`, while a student has the id 1.
-    let is_real = |label: &&Label| {
+    let is_real = |label: &Label| {
         let Person { canvas, is_anonymous, .. } = &label.person;
         canvas.is_none() || *is_anonymous || list.find(&label.person).is_ok()
     };
-    let is_a_download =
-        evidence == Evidence::Proof && has_several_senders(&labels) && labels.iter().any(is_real);
+    let real = labels.iter().copied().filter(|it| is_real(it)).map(|label| label.person.number());
+    let is_a_download = evidence != Evidence::None && HashSet::<_>::from_iter(real).len() > 1;
     if let Some(owner) = row_of(&owner_of(path), list).filter(|_| !is_a_download) {
         let is_anothers = |it: &&&Label| row_of(&it.person, list).is_some_and(|row| row != owner);
         return Guess::sure(match labels.iter().find(is_anothers) {

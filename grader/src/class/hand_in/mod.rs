@@ -65,6 +65,8 @@ pub struct Found {
     pub folder: PathBuf,
     pub digest: String,
     pub is_the_starter: bool,
+    /// The names of the loose files that were sent; `None` if the whole program was.
+    pub sent: Option<Vec<String>>,
 }
 
 /// Reads hand-ins.
@@ -127,9 +129,12 @@ impl<'a> Reader<'a> {
             if pieces.is_empty() {
                 continue;
             }
+            let sent = pieces.iter().map(|piece| piece.file.clone()).collect();
             match assemble(&pieces, starter, remarks) {
-                Ok(Ok(source)) if source == *starter => untouched.push(self.keep(&source, true)?),
-                Ok(Ok(source)) => touched.push(self.keep(&source, false)?),
+                Ok(Ok(source)) if source == *starter => {
+                    untouched.push(self.keep(&source, true, sent)?)
+                }
+                Ok(Ok(source)) => touched.push(self.keep(&source, false, sent)?),
                 Ok(Err(why)) => touched.push(Work::Unclear(why)),
                 Err(error) => touched.push(Work::Refused(format!("{error:#}"))),
             }
@@ -143,14 +148,19 @@ impl<'a> Reader<'a> {
         Ok(if touched.is_empty() { untouched } else { touched })
     }
 
-    fn keep(&self, source: &Source, is_the_starter: bool) -> Result<Work> {
+    fn keep(
+        &self,
+        source: &Source,
+        is_the_starter: bool,
+        sent: Option<Vec<String>>,
+    ) -> Result<Work> {
         let digest = source.digest();
         let folder = self.scratch.join(&digest);
         if !folder.exists() {
             files::create_folder(&folder)?;
             files::write_new_tree(&folder, &source.files)?;
         }
-        Ok(Work::Found(Found { language: source.language, folder, digest, is_the_starter }))
+        Ok(Work::Found(Found { language: source.language, folder, digest, is_the_starter, sent }))
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Candidate {
     pub late: Option<bool>,
     /// On the exam's roster, with no hand-in.
     pub is_absent: bool,
+    /// Whether this hand-in of an exam may be somebody else's, unless it passes.
+    pub is_in_doubt: bool,
     /// The indices of their questions.
     pub questions: Range<usize>,
     pub hand_in: HandIn,
@@ -80,6 +82,7 @@ impl Class {
                 person,
                 late,
                 is_absent: false,
+                is_in_doubt: false,
                 questions: 0..marked.len(),
                 hand_in,
             });

@@ -12,7 +12,6 @@ use anyhow::{Result, bail};
 use std::collections::HashSet;
 use std::path::Path;
 
-const NOTHING: &str = "nothing was handed in under this name or id";
 const RENAME: &str = "put it in a folder that is named after the student's id";
 
 /// In the roster's order, and then those who are not on it.
@@ -37,12 +36,10 @@ pub fn class_of(exam: &Exam, submissions: Vec<Submission>, scratch: &Path) -> Re
         );
     }
 
-    let mut in_doubt = None;
     for (Submission { person, late, parts, .. }, claim) in submissions.into_iter().zip(claims) {
         let row = match claim {
             Ok(rows) => rows[0],
             Err(why) => {
-                in_doubt = Some(person.label());
                 class.candidates.push(unmatched(person, late, &why));
                 continue;
             }
@@ -57,19 +54,11 @@ pub fn class_of(exam: &Exam, submissions: Vec<Submission>, scratch: &Path) -> Re
                 "neither the roster nor the files confirm that this is the paper of {}; {RENAME}",
                 person.label()
             )));
-            in_doubt = Some(person.label());
+            class.candidates[row].is_in_doubt = true;
         }
         let candidate = &mut class.candidates[row];
         (candidate.hand_in, candidate.late, candidate.is_absent) = (hand_in, late, false);
         learn_from(person, &mut candidate.person);
-    }
-
-    // A zero is only for who surely sent nothing.
-    if let Some(sender) = in_doubt {
-        for candidate in class.candidates.iter_mut().filter(|candidate| candidate.is_absent) {
-            let why = format!("{NOTHING}, but that of {sender} may be theirs; settle that first");
-            candidate.hand_in.withhold(&why);
-        }
     }
     Ok(class)
 }
@@ -78,11 +67,12 @@ fn all_absent(exam: &Exam) -> Result<Class> {
     let mut class = Class { questions: Vec::new(), candidates: Vec::new() };
     for (row, person) in exam.students.iter().enumerate() {
         class.questions.push(Question::new(person.label(), &exam.exercise_of(person)?)?);
-        let problem = Some(NOTHING.to_owned());
+        let problem = Some("nothing was handed in under this name or id".to_owned());
         class.candidates.push(Candidate {
             person: person.clone(),
             late: None,
             is_absent: true,
+            is_in_doubt: false,
             questions: row..row + 1,
             hand_in: HandIn { problem, work: vec![Vec::new()], ..HandIn::default() },
         });
@@ -94,7 +84,7 @@ fn unmatched(person: Person, late: Option<bool>, why: &str) -> Candidate {
     let why = format!("it was not matched to the exam's roster: {why}; {RENAME}");
     let hand_in = HandIn { work: vec![vec![Work::Unclear(why)]], ..HandIn::default() };
     // All the papers have the same name and points, so any will do for the row.
-    Candidate { person, late, is_absent: false, questions: 0..1, hand_in }
+    Candidate { person, late, is_absent: false, is_in_doubt: true, questions: 0..1, hand_in }
 }
 
 /// The gradebook may know a student only as the download does.
@@ -116,8 +106,8 @@ fn is_work_on(hand_in: &HandIn, paper: usize, papers: &[Question]) -> Result<boo
     for found in hand_in.work[0].iter().filter_map(Work::found) {
         let mut sent = Source::read(found.language, &found.folder)?;
         // What was not sent has been filled in from this paper, and so proves nothing.
-        for starter in papers[paper].starters.iter().filter(|_| !found.is_the_starter) {
-            sent.files.retain(|name, bytes| starter.files.get(name) != Some(bytes));
+        if let Some(names) = &found.sent {
+            sent.files.retain(|name, _| names.contains(name));
         }
         let own = lines_of([&sent]);
         let in_common = |paper: &Question| {

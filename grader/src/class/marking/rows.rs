@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 pub fn students(class: &Class, judgements: &Judgements) -> Vec<Student> {
     let student = |candidate: &Candidate| {
-        let Candidate { person, late, is_absent, questions, hand_in } = candidate;
+        let Candidate { person, late, is_absent, questions, hand_in, .. } = candidate;
         let missing = hand_in.problem.as_deref().unwrap_or("not handed in");
         let work = class.questions[questions.clone()].iter().zip(&hand_in.work);
         Student {
@@ -22,7 +22,26 @@ pub fn students(class: &Class, judgements: &Judgements) -> Vec<Student> {
             exercises: work.map(|(it, work)| best_mark(it, work, judgements, missing)).collect(),
         }
     };
-    class.candidates.iter().map(student).collect()
+    let mut students = Vec::from_iter(class.candidates.iter().map(student));
+    let mut all = class.candidates.iter().zip(&students);
+    let unsettled =
+        all.find(|(candidate, student)| candidate.is_in_doubt && student.total().is_none());
+    if let Some(sender) = unsettled.map(|(candidate, _)| candidate.person.label()) {
+        students.iter_mut().filter(|it| it.is_absent).for_each(|it| take_back_zero(it, &sender));
+    }
+    students
+}
+
+/// A zero is only for a student who surely sent nothing.
+fn take_back_zero(absent: &mut Student, sender: &str) {
+    let why = format!(
+        "nothing was handed in under this name or id, but that of {sender} may be theirs; settle that first"
+    );
+    for mark in &mut absent.exercises {
+        (mark.points, mark.status) = (None, Status::Refused);
+        mark.reason = format!("NOT MARKED: {why}");
+    }
+    absent.problem = Some(why);
 }
 
 fn best_mark(question: &Question, work: &[Work], judgements: &Judgements, missing: &str) -> Mark {
