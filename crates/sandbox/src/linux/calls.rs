@@ -95,6 +95,15 @@ pub const ATTRIBUTES: &[(c_long, &[File])] = &[
 /// The requests of `ioctl` with which `chattr` sets a file's flags.
 pub const SETTING_FLAGS: [c_int; 2] = [FS_IOC_SETFLAGS as c_int, 0x401c_5820];
 
+/// Whether a call only opens a file, which does a device no harm.
+pub fn only_opens(call: c_long) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if call == SYS_creat {
+        return true;
+    }
+    OPENING.iter().any(|it| it.0 == call)
+}
+
 /// The files that a call changes. It is empty for a call that is in none of the lists.
 pub fn files_of(call: c_long) -> Vec<File> {
     if call == SYS_ioctl {

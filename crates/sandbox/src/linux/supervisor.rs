@@ -203,9 +203,8 @@ impl Supervision {
                 }
             }
             number => {
-                let only_opens = calls::OPENING.iter().any(|it| it.0 == number);
                 for file in calls::files_of(number) {
-                    self.may_change(call.path_of(file)?, only_opens)?;
+                    self.may_change(call.path_of(file)?, calls::only_opens(number))?;
                 }
             }
         }

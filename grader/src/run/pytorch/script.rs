@@ -1,7 +1,7 @@
 //! Runs a user's own PyTorch script under the probe.
 
 use super::NEEDS_LINUX;
-use super::faults::{Evidence, Fault, Part};
+use super::faults::{Evidence, Fault, Part, quoted};
 use super::guard::Guard;
 use super::kit::Kit;
 use super::python::Python;
@@ -175,9 +175,13 @@ impl Probe {
         let curve = &run.record.curve;
         let peak = Counter::Allocated.highest(curve, unaided::fullest_device(curve));
         if peak == 0 && run.script.ending == script::Ending::Finished {
+            // It may have given up for want of a download.
+            let caveat =
+                |it: &Caveat| format!("\n{}{}", it.text, quoted(&it.places, self.folder()));
+            let caveats = String::from_iter(run.script.caveats.iter().map(caveat));
             bail!(
                 "{name} ran to its end and used no GPU, so there is no memory to explain.\n\
-                 Have it move its model and its data to `cuda`; its own arguments go after `--`."
+                 Have it move its model and its data to `cuda`; its own arguments go after `--`.{caveats}"
             );
         }
         Ok(run)

@@ -63,7 +63,7 @@ assert shell("./tool.sh").endswith("says new\n")
 assert shell("env tool.sh", env={"PATH": f"{project}:/usr/bin:/bin"}).endswith("says new\n")
 shell("env -i /bin/sh -c 'echo bare > child.txt'")
 assert open("child.txt").read() == "bare\n"
-shell("tar -czf all.tar.gz runs && cp -a runs copied && touch -d 2001-01-01 best.pt && mv copied moved")
+shell("tar -cf /dev/null runs && tar -czf all.tar.gz runs && cp -a runs copied && touch -d 2001-01-01 best.pt && mv copied moved")
 shell("echo 'int answer(void) { return 42; }' > a.c && cc -shared -o a.so a.c")
 assert ctypes.CDLL("./a.so").answer() == 42
 

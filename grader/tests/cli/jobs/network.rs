@@ -53,13 +53,17 @@ fn a_script_that_fails_for_a_blocked_call_gets_no_verdict() {
     let upload = format!("urllib.request.urlopen('{}', b'weights')", server.url());
     let start = "import torch, urllib.request\ntorch.ones(4).cuda()";
     project.write("train.py", format!("{start}\n{upload}"));
-    let words = ["was blocked", "train.py:3 urllib", "--allow-network"];
+    let words = ["was blocked", "URLError", "train.py:3 urllib", "--allow-network"];
     // Writes and the network are allowed apart.
     let output = project.run("why train.py --allow-writes").expect(2, &words);
     assert!(!output.stdout.contains("crashed"));
 
     project.write("train.py", format!("{start}\ntry: {upload}\nexcept OSError: pass\n1 / 0"));
     project.run("why train.py").expect(1, &["✗ crashed", "train.py:5", "was blocked"]);
+
+    project
+        .write("train.py", format!("import urllib.request\ntry: {upload}\nexcept OSError: pass"));
+    project.run("why train.py").expect(2, &["used no GPU", "was blocked", "train.py:2"]);
     assert_eq!(server.requests(), [""; 0]);
 }
 

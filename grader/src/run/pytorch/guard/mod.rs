@@ -114,14 +114,18 @@ impl Guard {
 
     /// An error if the script has failed, or was stuck, at a line where a call was refused.
     pub fn rule_out(&self, ending: &Ending, source_folder: &Path) -> Result<()> {
-        let (Ending::Raised { places, .. } | Ending::TimedOut { places }) = ending else {
-            return Ok(());
+        let (what, places) = match ending {
+            Ending::Raised { message, places } => {
+                (message.lines().next().unwrap_or_default(), places)
+            }
+            Ending::TimedOut { places } => ("It ran out of time.", places),
+            _ => return Ok(()),
         };
-        let is_the_cause =
-            |call: &Blocked| call.places.first().is_some_and(|it| places.contains(it));
-        let Some(call) = self.log.all().into_iter().rfind(is_the_cause) else { return Ok(()) };
+        let is_there = |call: &Blocked| !places.is_empty() && call.places.first() == places.first();
+        let Some(call) = self.log.all().into_iter().rfind(is_there) else { return Ok(()) };
+        // The script's own error is shown too, since one line may do much else besides.
         bail!(
-            "the script could not go on without a call that was blocked, so there is no verdict.\n{}{}\n\
+            "the script failed at a line where a call was blocked, so there is no verdict.\n{what}\n{}{}\n\
              Switch that part of the script off, or add `{}` if it is safe to do with made-up results.",
             call.text,
             quoted(&call.places, source_folder),
@@ -143,8 +147,9 @@ impl Guard {
     /// A script that has failed for want of room here would not have failed by itself.
     pub fn check_for_room(&self) -> Result<()> {
         let disk = rustix::fs::statvfs(&self.settings.folder)?;
+        // A file system with no limit says that it has no blocks at all.
         ensure!(
-            disk.f_bavail * disk.f_frsize > LEAST_ROOM,
+            disk.f_blocks == 0 || disk.f_bavail * disk.f_frsize > LEAST_ROOM,
             "the temporary folder is full, and not because of the script: all that it writes or downloads goes there first.\n\
              Set TMPDIR to a folder with more room."
         );
