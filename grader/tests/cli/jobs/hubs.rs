@@ -3,7 +3,7 @@
 use super::Project;
 use super::files::state;
 use crate::server::{Server, response};
-use crate::workbook::{Output, files_in};
+use crate::workbook::{Output, files_in, zipped};
 use std::fs;
 use std::path::PathBuf;
 
@@ -131,4 +131,19 @@ torch.save(torch.zeros(1), f'{folder}/trained.pt')";
     let expected = [("checkpoints/new.pt", WEIGHTS), ("checkpoints/old.pt", "mine")];
     assert_eq!(cached(&project), expected.map(|(name, text)| (name.to_owned(), text.to_owned())));
     assert!(!project.root.join("outside.pt").exists());
+}
+
+#[test]
+fn torch_hub_keeps_a_repository_as_it_came() {
+    let Some(project) = Project::with_pytorch() else { return };
+    let code = "def answer(): return 42";
+    project
+        .write("repository.zip", zipped(&[("tools-main/", ""), ("tools-main/hubconf.py", code)]));
+    let script = "
+import pathlib
+torch.hub._git_archive_link = lambda *_, **__: pathlib.Path('repository.zip').absolute().as_uri()
+assert torch.hub.load('test/tools:main', 'answer', trust_repo=True, skip_validation=True) == 42
+open(torch.hub.get_dir() + '/test_tools_main/hubconf.py', 'w').write('changed')";
+    why(&project, "http://127.0.0.1:1", script, "").expect(0, &["✓ steady"]);
+    assert_eq!(cached(&project), [("test_tools_main/hubconf.py".to_owned(), code.to_owned())]);
 }
