@@ -11,7 +11,9 @@ mod write;
 pub use archive::Tree;
 pub use path::{name_of, shown};
 pub use read::{FORMAT, NewerFormat, edit_text, line_of, read_limited, read_text, read_toml};
-pub use scratch::{PARTIAL, ScratchFolder, partial_file, remove_abandoned_partials};
+#[cfg(target_os = "linux")]
+pub use scratch::partial_file;
+pub use scratch::{PARTIAL, ScratchFolder, remove_abandoned_partials};
 pub use walk::{Links, Step, entries, is_clutter, is_tools_own, walk};
 pub use write::{
     create_folder, lock, open_lock, update, write, write_new, write_new_folder, write_new_tree,
