@@ -41,9 +41,12 @@ pub const CONTENTS: &[(c_long, &[File])] = &[
     (SYS_unlinkat, &[EntryAt(0)]),
     (SYS_symlinkat, &[EntryAt(1)]),
     (SYS_linkat, &[PathAt(0), EntryAt(2)]),
-    #[cfg(not(target_arch = "riscv64"))]
-    (SYS_renameat, &[EntryAt(0), EntryAt(2)]),
     (SYS_renameat2, &[EntryAt(0), EntryAt(2)]),
+    // `renameat`, which `libc` does not name there.
+    #[cfg(target_arch = "aarch64")]
+    (38, &[EntryAt(0), EntryAt(2)]),
+    #[cfg(target_arch = "x86_64")]
+    (SYS_renameat, &[EntryAt(0), EntryAt(2)]),
     #[cfg(target_arch = "x86_64")]
     (SYS_creat, &[Path(0)]),
     #[cfg(target_arch = "x86_64")]
