@@ -1,11 +1,16 @@
 """Sees each op on its way from autograd to the device.
 
 A `TorchDispatchMode` would do that too, but under one PyTorch does fewer things in place, and so
-has other peaks. This uses a dispatch key that PyTorch reserves and leaves empty.
+has other peaks. So this gives each op a kernel on a dispatch key, and switches that key on.
+
+No key below autograd is free in every release. `Negative` does the least: it is for the rare view
+that is negated lazily, such as `z.conj().imag`, and its own fallback passes other tensors on.
 """
 
 import threading
+import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,20 +18,25 @@ from torch import Tensor
 
 from .faults import guarded, pass_on
 
-KEY_NAME = "Fake"
+KEY_NAME = "Negative"
 KEY = torch._C._parse_dispatch_key(KEY_NAME)
-ONLY_THE_KEY = torch._C.DispatchKeySet(KEY)
 BELOW_THE_KEY = torch._C._dispatch_keyset_full_after(KEY)
+# Those of tensor subclasses and of `torch.func`. They do their work with plain ops, which come here in turn.
+WRAPPER_KEYS = [
+    torch._C._parse_dispatch_key(name) for name in ["Python", "Functionalize", "FuncTorchDynamicLayerBackMode"]
+]
 
 
 class Op:
     """What is worth knowing of an op, worked out once."""
 
-    def __init__(self, overload: Any) -> None:
+    def __init__(self, full_name: str, takes_negated_views: bool) -> None:
+        name, _, variant = full_name.removeprefix("aten::").partition(".")
+        overload = getattr(getattr(torch.ops.aten, name), variant or "default")
         schema = overload._schema
         self.overload = overload
-        self.name: str = overload._opname
-        self.is_pytorchs = overload.namespace == "aten"
+        self.name = name
+        self.takes_negated_views = takes_negated_views
         self.is_random = torch.Tag.nondeterministic_seeded in overload.tags
         self.changes_only_the_view = torch.Tag.inplace_view in overload.tags
         self.tensor_positions = [index for index, it in enumerate(schema.arguments) if str(it.type) == "Tensor"]
@@ -50,10 +60,26 @@ class Call:
                 return pass_on(self.op.overload, *self.args, **self.kwargs)
         return pass_on(self.op.overload.redispatch, self.keys & BELOW_THE_KEY, *self.args, **self.kwargs)
 
+    def run_on_plain_copies(self) -> Any:
+        """PyTorch's own work on our key: the op gets copies of its negated views."""
+        args = tuple(map(resolve_negation, self.args))
+        kwargs = {name: resolve_negation(value) for name, value in self.kwargs.items()}
+        result = pass_on(self.op.overload, *args, **kwargs)
+        for view, copy in zip(self.written(), Call(self.op, self.keys, args, kwargs).written()):
+            if view is not copy:
+                view.copy_(copy)
+        return result
+
     def written(self) -> list[Tensor]:
         """The arguments that it changes."""
         count = len(self.args)
         return tensors_in([self.args[at] if at < count else self.kwargs.get(name) for at, name in self.op.written])
+
+
+def resolve_negation(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [resolve_negation(item) for item in value]
+    return pass_on(value.resolve_neg) if isinstance(value, Tensor) else value
 
 
 def tensors_in(values: Any) -> list[Tensor]:
@@ -81,12 +107,17 @@ class Interceptor:
     def __init__(self, handler: Callable[[Call], Any]) -> None:
         self.handler = handler
         self.on_host: Callable[[Call], Any] = Call.run
-        self.ops: dict[Any, Op] = {}
-        # The registrations last as long as these do.
-        self.libraries = [torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")]
-        self.libraries[0].fallback(self.intercept, KEY_NAME, with_keyset=True)
-        for name in ops_to_pass_by():
-            self.libraries[1].m.impl(name, KEY_NAME, torch.library.fallthrough_kernel)
+        self.ops: dict[str, Op] = {}
+        names = ops_to_watch()
+        has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+        self.take_negated_views = {name for name in names if has_kernel(name, KEY_NAME)}
+        # The registrations last as long as this does.
+        self.library = torch.library.Library("aten", "IMPL")
+        with warnings.catch_warnings():
+            # PyTorch warns that those ops had a kernel, though it only fell through.
+            warnings.simplefilter("ignore")
+            for name in names:
+                self.library.m.impl(name, KEY_NAME, partial(self.intercept, name), True)
 
         start_thread = threading.Thread._bootstrap_inner  # type: ignore[attr-defined]
 
@@ -97,31 +128,56 @@ class Interceptor:
         threading.Thread._bootstrap_inner = start_watched  # type: ignore[attr-defined]
         watch_this_thread(True)
 
-    def intercept(self, keys: Any, overload: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def intercept(self, name: str, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            return self.handle(keys, overload, args, kwargs)
+            return self.handle(name, keys, args, kwargs)
         except Exception as error:
             # A traceback with our frames would keep the op's tensors alive for as long as it lasts.
             del args, kwargs
             raise error.with_traceback(None)  # noqa: B904
 
     @guarded
-    def handle(self, keys: Any, overload: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        op = self.ops.get(overload) or self.ops.setdefault(overload, Op(overload))
+    def handle(self, name: str, keys: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        op = self.ops.get(name) or self.ops.setdefault(name, Op(name, name in self.take_negated_views))
         call = Call(op, keys, args, kwargs)
-        # A tensor subclass or a library's op does its work with plain ops, which come here in turn.
-        if keys.has(torch._C.DispatchKey.Python) or not op.is_pytorchs:
+        with torch._C.DisableTorchFunction():
+            if not op.takes_negated_views and any(map(Tensor.is_neg, call.inputs)):
+                return call.run_on_plain_copies()
+        if any(map(keys.has, WRAPPER_KEYS)):
             if all(isinstance(args[index], Tensor) for index in op.tensor_positions if index < len(args)):
                 return call.run()
-            with torch._C._ExcludeDispatchKeyGuard(ONLY_THE_KEY):
+            with Unwatched():
                 return call.run()
-        with torch._C._ExcludeDispatchKeyGuard(ONLY_THE_KEY), torch._C.DisableTorchFunction():
+        if not is_watched():
+            # It has come here for its negated view alone.
+            return call.run()
+        with Unwatched(), torch._C.DisableTorchFunction():
             is_ours = keys.has(torch._C.DispatchKey.CUDA) or getattr(kwargs.get("device"), "type", "") == "cuda"
             return self.handler(call) if is_ours else self.on_host(call)
 
 
+def is_watched() -> bool:
+    return bool(torch._C._dispatch_tls_is_dispatch_key_included(KEY))
+
+
 def watch_this_thread(is_on: bool) -> None:
     torch._C._dispatch_tls_set_dispatch_key_included(KEY, is_on)
+
+
+class Unwatched:
+    """For the ops inside an op, and for our own. Excluding the key would leave negated views with the wrong sign."""
+
+    def __enter__(self) -> None:
+        self.was_watched = is_watched()
+        watch_this_thread(False)
+
+    def __exit__(self, *_: object) -> None:
+        watch_this_thread(self.was_watched)
+
+
+def ops_to_watch() -> set[str]:
+    """A library's op does its work with PyTorch's, so those are enough."""
+    return {name for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::")} - ops_to_pass_by()
 
 
 def ops_to_pass_by() -> set[str]:
@@ -136,4 +192,4 @@ def ops_to_pass_by() -> set[str]:
             names.add(f"{schema.name}.{schema.overload_name}".rstrip("."))
     # This is the only sign of a `torch.tensor(...)`.
     names.discard("aten::lift_fresh")
-    return {name for name in names & set(torch._C._dispatch_get_all_op_names()) if name.startswith("aten::")}
+    return names

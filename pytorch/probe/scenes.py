@@ -10,7 +10,7 @@ from . import graph, variables
 from .census import Census
 from .counters import Counters, Meter, blocks_in_use
 from .instrument import Hook
-from .intercept import ONLY_THE_KEY
+from .intercept import Unwatched
 from .origins import Origins, Visit
 from .places import Json, Origin, places_to_json
 from .walk import Walk
@@ -39,7 +39,7 @@ class Scenes:
     ) -> Json:
         was_collecting = gc.isenabled()
         gc.disable()
-        with torch._C._ExcludeDispatchKeyGuard(ONLY_THE_KEY), torch._C.DisableTorchFunction():
+        with Unwatched(), torch._C.DisableTorchFunction():
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 census = Census(self.origins, self.hook, {address for _, address in self.meter.workspaces})

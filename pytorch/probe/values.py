@@ -204,7 +204,11 @@ def alias(tensor: Tensor) -> Tensor:
     if not tensor.data_ptr():
         return torch.zeros(tensor.shape, dtype=tensor.dtype, device=CPU)
     storage = torch._C._construct_storage_from_data_pointer(tensor.data_ptr(), CPU, span(tensor))
-    return torch.empty(0, dtype=tensor.dtype, device=CPU).set_(storage, 0, tensor.shape, tensor.stride())
+    twin = torch.empty(0, dtype=tensor.dtype, device=CPU).set_(storage, 0, tensor.shape, tensor.stride())
+    # A view may be conjugated or negated lazily.
+    torch._C._set_conj(twin, tensor.is_conj())
+    torch._C._set_neg(twin, tensor.is_neg())
+    return twin
 
 
 def on_cpu(call: Call) -> Any:

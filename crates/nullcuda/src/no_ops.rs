@@ -77,10 +77,16 @@ extern "C" fn cudaEventElapsedTime(milliseconds: Out<'_, f32>) -> Status {
     answer(milliseconds, 1.0)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn cudaStreamIsCapturing(_stream: usize, state: Out<'_, c_int>) -> Status {
-    answer(state, 0)
+/// Each says that a stream is not being captured into a graph.
+macro_rules! not_capturing {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(_stream: usize, state: Out<'_, c_int>) -> Status {
+            answer(state, 0)
+        }
+    )*};
 }
+not_capturing! { cudaStreamIsCapturing cudaStreamGetCaptureInfo cudaStreamGetCaptureInfo_v2 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxGetCurrent(context: Out<'_, usize>) -> Status {

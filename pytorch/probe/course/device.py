@@ -1,6 +1,7 @@
 """Makes the simulated devices behave alike in every run, and as the engine's do."""
 
 import os
+import pickle
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -25,6 +26,7 @@ def set_up(capacities: list[int]) -> None:
     # Each thread would take a workspace of its own, and their timing would move the peaks.
     torch.autograd.set_multithreading_enabled(False)
     run_replicas_in_turn()
+    let_go_after_saving()
     torch._C._cuda_clearCublasWorkspaces = lambda: None
 
 
@@ -55,6 +57,22 @@ def run_replicas_in_turn() -> None:
     comm.nccl.is_available = lambda tensors: False
     module = sys.modules["torch.nn.parallel.parallel_apply"]
     module.threading = SimpleNamespace(Thread=InTurn, Lock=threading.Lock)  # type: ignore[attr-defined]
+
+
+def let_go_after_saving() -> None:
+    """Before PyTorch 2.10, `torch.save` makes a class that holds all that it saves, and a class is a cycle.
+
+    The collector is off here, so that would look like the program's own leak.
+    """
+    save = torch.serialization._save
+
+    def save_and_let_go(*args: Any, **kwargs: Any) -> None:
+        save(*args, **kwargs)
+        for pickler in pickle.Pickler.__subclasses__():
+            if pickler.__qualname__ == "_save.<locals>.PyTorchPickler":
+                pickler.persistent_id = None  # type: ignore[assignment]
+
+    torch.serialization._save = save_and_let_go
 
 
 class CacheSwitch:

@@ -10,6 +10,8 @@ ENVIRONMENT = {
     "CUBLAS_WORKSPACE_CONFIG": ":4096:2:16:8",
     "CUBLASLT_WORKSPACE_SIZE": "1024",
     "TORCH_CUBLASLT_UNIFIED_WORKSPACE": "1",
+    # Or newer releases take a workspace for each product, and give it back.
+    "TORCH_CUBLAS_WORKSPACE_CACHE": "1",
     "NULLCUDA_LARGEST_UPLOAD": str(1 << 62),
     "TORCHDYNAMO_DISABLE": "1",
     # Runs go side by side, and a process that has threads cannot be forked safely.

@@ -19,7 +19,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ..faults import guarded
-from ..intercept import ONLY_THE_KEY
+from ..intercept import Unwatched
 from ..places import Json
 from ..values import CPU, alias
 from .events import finite
@@ -34,7 +34,7 @@ Projections = list[float]
 @contextlib.contextmanager
 def unseen() -> Iterator[None]:
     """For our own arithmetic, which is none of the program's."""
-    with torch._C._ExcludeDispatchKeyGuard(ONLY_THE_KEY), torch._C.DisableTorchFunction(), torch.no_grad():
+    with Unwatched(), torch._C.DisableTorchFunction(), torch.no_grad():
         yield
 
 
