@@ -54,14 +54,13 @@ need_pytorch_libraries() {
   cmp -s "$wanted" "$installed" || { "$pytorch" -m pip install -q -r "$wanted" >&2 && cp "$wanted" "$installed"; }
 }
 
-# Sets $oldest_pytorch to a Python with the oldest PyTorch that is supported. That takes 7 GB more.
-need_oldest_pytorch() {
-  local version=2.8.0 folder
-  folder=$tools/pytorch-$version
+# need_pytorch_release VERSION: sets $pytorch_release to a Python that has it. Each takes 5 to 7 GB.
+need_pytorch_release() {
+  local folder=$tools/pytorch-$1
   if [[ ! -e $folder/installed ]]; then
     python3 -m venv "$folder"
-    "$folder/bin/pip" install -q "torch==$version" numpy safetensors
+    "$folder/bin/pip" install -q "torch==$1" numpy safetensors
     touch "$folder/installed"
   fi
-  oldest_pytorch=$folder/bin/python
+  pytorch_release=$folder/bin/python
 }

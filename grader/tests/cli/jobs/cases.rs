@@ -1,9 +1,10 @@
 //! The scripts of `pytorch/cases`, and those of the reports that the course began with.
 
-use super::{Project, case, holders_add_up, read_json, says, text_of};
+use super::{Project, case, has_no_caveats, holders_add_up, read_json, says, text_of};
 use crate::workbook::{Output, files_in};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 fn folders() -> Vec<PathBuf> {
     let expectations =
@@ -21,6 +22,23 @@ fn ask(project: &Project, script: &Path, flags: &str) -> Value {
     answer
 }
 
+/// `recorded` is the peak of `train.py` with no probe, on the pinned PyTorch. Another release may
+/// take other buffers, so where it differs, the bare script runs on that release too.
+#[track_caller]
+fn has_the_bare_peak(project: &Project, answer: &Value, recorded: &Value) {
+    const BARE: &str = "import runpy, torch; torch.backends.cudnn.enabled = False; \
+        runpy.run_path('train.py', run_name='__main__'); print(torch.cuda.max_memory_allocated())";
+    let peak = &answer["summary"]["peak_allocated"];
+    if peak == recorded || std::env::var_os("TEST_PYTHON").is_none() {
+        return assert_eq!(peak, recorded, "{}", text_of(answer));
+    }
+    let mut python = Command::new(project.python.as_ref().unwrap());
+    python.args(["-c", BARE]).current_dir(&project.root).env("LD_PRELOAD", project.null_runtime());
+    python.env("CUBLAS_WORKSPACE_CONFIG", ":0:0").env("CUBLASLT_WORKSPACE_SIZE", "0");
+    let printed = Output::of(&mut python).expect(0, &[]).stdout;
+    assert_eq!(Some(&*peak.to_string()), printed.lines().last(), "{}", text_of(answer));
+}
+
 #[test]
 fn each_buggy_script_gets_its_verdict_holder_line_and_peak() {
     let Some(project) = Project::with_pytorch() else { return };
@@ -33,12 +51,12 @@ fn each_buggy_script_gets_its_verdict_holder_line_and_peak() {
         // With no reference, a needless peak is explained, but is no verdict.
         let verdict = expect["kind"].as_str().unwrap().replace("peak", "steady");
         assert_eq!(answer["verdict"], verdict, "{context}");
-        assert_eq!(answer["summary"]["peak_allocated"], expect["peak_buggy"], "{context}");
+        has_the_bare_peak(&project, &answer, &expect["peak_buggy"]);
         let mut names = expect["named_as"].as_array().unwrap().iter();
         assert!(names.any(|name| text.contains(name.as_str().unwrap())), "{context}");
         let mut lines = expect["lines"].as_array().unwrap().iter();
         assert!(lines.any(|line| text.contains(&format!("train.py:{line}  "))), "{context}");
-        assert_eq!(answer["caveats"], serde_json::json!([]), "{context}");
+        has_no_caveats(&answer);
     }
 }
 
@@ -49,7 +67,7 @@ fn fixed_scripts_are_steady_and_have_their_peaks() {
         let expect = read_json(&folder.join("expect.json"));
         let answer = ask(&project, &folder.join("fixed.py"), "");
         let context = format!("{}:\n{}", folder.display(), text_of(&answer));
-        assert_eq!(answer["summary"]["peak_allocated"], expect["peak_fixed"], "{context}");
+        has_the_bare_peak(&project, &answer, &expect["peak_fixed"]);
         let growth = &answer["summary"]["growth_per_step"];
         let note = expect["note"].as_str().unwrap_or_default();
         let rightly_grows = note.contains(&format!("rightly grows {growth} bytes"));

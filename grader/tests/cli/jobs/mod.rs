@@ -61,6 +61,15 @@ pub fn holders_add_up(answer: &Value) {
     assert_eq!(held + workspace, explanation["counters"]["requested"], "{}", text_of(answer));
 }
 
+/// But for the one that every run has with a PyTorch that is new to us.
+#[cfg(target_os = "linux")]
+#[track_caller]
+pub fn has_no_caveats(answer: &Value) {
+    let caveats = answer["caveats"].as_array().unwrap();
+    let is_about_the_release = |it: &Value| it.to_string().contains("We have not tested PyTorch");
+    assert!(caveats.iter().all(is_about_the_release), "{}", text_of(answer));
+}
+
 /// Says that a test is skipped, unless `REQUIRE_PYTORCH` forbids that.
 #[cfg(target_os = "linux")]
 pub fn skip<T>(reason: &str) -> Option<T> {
@@ -96,6 +105,17 @@ impl Project {
             0 => Some(project),
             _ => skip(&format!("{name} is not installed; see pytorch/cases/libraries")),
         }
+    }
+
+    /// Builds the null runtime, to be preloaded with no grader.
+    #[cfg(target_os = "linux")]
+    pub fn null_runtime(&self) -> PathBuf {
+        let library = self.root.with_file_name("libcuda.so.1");
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/nullcuda/src/lib.rs");
+        let mut rustc = Command::new("rustc");
+        rustc.arg(source).arg("-o").arg(&library).args(["--edition=2024", "--crate-type=cdylib"]);
+        Output::of(rustc.arg("-Clink-arg=-Wl,-soname,libcuda.so.1")).expect(0, &[]);
+        library
     }
 
     pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) {

@@ -1,8 +1,7 @@
 //! What is said of scripts that run.
 
-use super::{Project, holders_add_up, says, text_of};
+use super::{Project, has_no_caveats, holders_add_up, says};
 use crate::workbook::Output;
-use std::process::Command;
 
 const MIB: u64 = 1 << 20;
 
@@ -64,7 +63,24 @@ print(x)";
     let output = answer["output"].as_str().unwrap();
     let printed = "[] 3\n[] 3\n[18.0, 20.0, 22.0] 3\ntensor([16., 18., 20., 22.], device='cuda:0')";
     assert!(output.contains(printed), "{output}");
-    assert_eq!(answer["caveats"], serde_json::json!([]));
+    has_no_caveats(&answer);
+}
+
+/// The probe sees ops through the dispatch key of negated views, and so must do that key's work.
+#[test]
+fn lazy_views_and_transforms_keep_their_values() {
+    let Some(project) = Project::with_pytorch() else { return };
+    let code = "
+for device in ['cpu', 'cuda']:
+    z = torch.tensor([1 + 2j, 3 + 4j], device=device)
+    negated = z.conj().imag
+    doubled, joined = negated * 2, torch.cat([negated, negated.clone()])
+    negated += 10
+    slopes = torch.func.vmap(torch.func.grad(lambda x: x * x))(doubled)
+    print(doubled.tolist(), joined.tolist(), (z.conj() * 1).tolist(), slopes.tolist())";
+    let answer = project.ask(code, "");
+    let line = "[-4.0, -8.0] [-2.0, -4.0, -2.0, -4.0] [(1+8j), (3+6j)] [-8.0, -16.0]\n";
+    assert_eq!(answer["output"], line.repeat(2));
 }
 
 #[test]
@@ -88,7 +104,7 @@ for _ in range(8):
             &["kept[*] → grad_fn → checkpoint at train.py:7 saved its tensors, 8 × 2 MiB\n"],
         );
         says(&answer, &["kept[*] → grad_fn → a leaf, from ones at train.py:6, 8 × 2 MiB"]);
-        assert_eq!(answer["caveats"], serde_json::json!([]), "{}", text_of(&answer));
+        has_no_caveats(&answer);
         assert!(answer["peak_split"]["parameters"].as_u64().unwrap() < 3 * MIB);
     }
 }
@@ -146,18 +162,9 @@ take(24)";
 #[test]
 fn with_a_gpu_nothing_is_simulated() {
     let Some(project) = Project::with_pytorch() else { return };
-    let library = project.root.with_file_name("libcuda.so.1");
-    let mut rustc = Command::new("rustc");
-    rustc
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/nullcuda/src/lib.rs"))
-        .arg("-o")
-        .arg(&library);
-    rustc.args(["--edition=2024", "--crate-type=cdylib", "-Clink-arg=-Wl,-soname,libcuda.so.1"]);
-    Output::of(&mut rustc).expect(0, &[]);
-
     project.write("train.py", format!("import torch{LONG_JOB}"));
     let mut command = project.command("why train.py --json --device auto --steps 6 -- 512");
-    let answer = Output::of(command.env("LD_PRELOAD", library)).json();
+    let answer = Output::of(command.env("LD_PRELOAD", project.null_runtime())).json();
     assert_eq!(answer["simulated"], false);
     says(
         &answer,

@@ -1,0 +1,46 @@
+//! The PyTorch track on a release other than the pinned one, which `TEST_PYTHON` names.
+//!
+//! Releases differ in their ops' buffers, so a curve need not be the reference's. The verdicts must be.
+
+use crate::stock;
+use crate::workbook::{Output, Workbook};
+
+fn workbook() -> Option<Workbook> {
+    Workbook::with_pytorch(&Vec::from_iter(stock::sample(stock::numbers())))
+}
+
+fn on_the_release(workbook: &Workbook, arguments: &[&str]) -> Output {
+    let python = std::env::var_os("TEST_PYTHON").expect("TEST_PYTHON names the release");
+    let mut command = workbook.command(arguments);
+    Output::of(command.args(["--track", "pytorch", "--timeout", "120", "--python"]).arg(python))
+}
+
+fn verdicts(check: Output) -> Vec<String> {
+    let exercises = check.json()["exercises"].take();
+    let exercises = exercises.as_array().unwrap().iter();
+    exercises
+        .map(|it| format!("{} {}", it["name"].as_str().unwrap(), it["verdict"].as_str().unwrap()))
+        .collect()
+}
+
+#[test]
+#[ignore = "scripts/check-pytorch runs it"]
+fn starters_and_solutions_get_the_same_verdicts() {
+    let Some(workbook) = workbook() else { return };
+    let pinned = workbook.run("check --json --track pytorch --timeout 120").expect(1, &[]);
+    let starters = on_the_release(&workbook, &["check", "--json"]).expect(1, &[]);
+    assert_eq!(verdicts(starters), verdicts(pinned));
+    on_the_release(&workbook, &["check", "--solutions"]).expect(0, &[]);
+}
+
+#[test]
+#[ignore = "scripts/check-pytorch runs it"]
+fn attempts_get_the_same_verdicts() {
+    let Some(workbook) = workbook() else { return };
+    let report = on_the_release(&workbook, &["verify"]);
+    assert!(report.stdout.contains("sound on cpu"), "{}", report.stderr);
+    // `verify` also holds each run's bytes against the stored ones.
+    let problems = report.stdout.lines().filter(|line| line.starts_with("  - "));
+    let mut problems = problems.filter(|line| !line.contains("is not what the program now gives"));
+    assert_eq!(problems.next(), None, "{}", report.stdout);
+}
