@@ -191,7 +191,12 @@ class Census:
                 self.keep(block, number, root, link)
                 continue
             for trail in self.walk.handles([Trail(saved, slot)]):
-                self.keep(self.block_of(trail.value), number, root, link)
+                block = self.block_of(trail.value)
+                if graph.is_a_checkpoints_input(trail):
+                    saver = {"by": by | {"op": "checkpoint"}, "slot": "tensors", "retained": False}
+                    self.keep(block, number, root, {"Saved": saver})
+                else:
+                    self.keep(block, number, root, link)
                 further.extend(graph.nodes_of(trail.value))
         return further
 

@@ -7,6 +7,7 @@ from types import CodeType, FrameType, FunctionType, MethodType, ModuleType, Tra
 from typing import Any
 
 import torch
+from torch._C._autograd import SavedTensor
 
 from .places import PROBE
 
@@ -16,6 +17,8 @@ MOST_NAMED_KEYS = 12
 ANY_ITEM = "[*]"
 # These hold no tensor, or are walked as roots of their own.
 LEAVES = (str, bytes, int, float, complex, type(None), range, CodeType, ModuleType, torch.dtype, torch.device)
+# With this, PyTorch shows what has been saved without unpacking it, which would rerun a checkpoint.
+CAN_PEEK = hasattr(SavedTensor, "data")
 
 Edge = tuple[str, Any]
 
@@ -65,6 +68,8 @@ def edges_of(value: Any) -> Iterator[Edge]:
     elif is_a(value, FrameType):
         yield from ((f" → {name} (in {function_name(value)})", item) for name, item in locals_of(value))
         yield "", value.f_back
+    elif is_a(value, SavedTensor) and CAN_PEEK:
+        yield from [("", value.data), ("", value.unpack_hook)]
     else:
         yield from of_instance(value)
 

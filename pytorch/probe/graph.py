@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .edges import attributes_of, is_a
+from .edges import CAN_PEEK, attributes_of, is_a
 from .origins import Origins
 from .places import Origin
+from .walk import Trail
 
 SLOT_NAMES = {
     "self": "input",
@@ -22,8 +23,6 @@ SLOT_NAMES = {
 }
 CHECKPOINTS = {"CheckpointFunction", "_NoopSaveInputs"}
 MOST_NODES_TO_AN_OP = 10
-# With these, PyTorch shows what a node has saved without unpacking it, which would rerun a checkpoint.
-CAN_PEEK = hasattr(torch._C._autograd.SavedTensor, "data")
 
 
 @cache
@@ -99,6 +98,11 @@ def saved_by(node: Any, origins: Origins) -> Iterator[tuple[str, Any]]:
             if saved is not None:
                 values = [saved.data, saved.unpack_hook] if CAN_PEEK else [saved]
                 yield from ((SLOT_NAMES.get(slot, slot), value) for value in values if value is not None)
+
+
+def is_a_checkpoints_input(trail: Trail) -> bool:
+    """Since PyTorch 2.12, no node of its own saves these. Each node inside reaches them through its hook."""
+    return any(step.label == ".saved_args" for step in trail.steps())
 
 
 def count_nodes(handles: list[Any]) -> int:
