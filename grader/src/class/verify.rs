@@ -98,6 +98,9 @@ fn program_problems(runner: &Runner, subject: &Subject) -> Result<Vec<String>> {
         return Ok(problems);
     }
     problems.extend(soundness::solution(&fixed, standard).err());
+    if !runner.gives_the_stored_bytes() {
+        return Ok(problems);
+    }
 
     let mut second = None;
     if let Some(&Expected { seed, .. }) = reference.second.as_ref() {

@@ -27,6 +27,10 @@ pub fn run(
     for (subject, problems) in subjects.iter().zip(&problems) {
         lines.extend(summary(subject, problems));
     }
+    if !runner.gives_the_stored_bytes() {
+        let note = "Only the verdicts were checked. Whether the references are current shows only with the PyTorch of `setup pytorch`.";
+        lines.extend(Tone::Plain.wrapped("· ", note, WIDTH));
+    }
     let sound = problems.iter().filter(|problems| problems.is_empty()).count();
     lines.push(Tone::Heading.line(format!(
         "{sound} of {} sound on {}",

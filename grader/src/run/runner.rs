@@ -121,6 +121,11 @@ impl Runner {
         track(self.workbook.language)
     }
 
+    /// Whether its runs should give the references' bytes, and not only their verdicts.
+    pub fn gives_the_stored_bytes(&self) -> bool {
+        self.toolchain.as_ref().is_none_or(|toolchain| toolchain.is_pinned)
+    }
+
     /// For a runner that will be waiting for a save.
     pub fn warm_up(&self) {
         if let Some(toolchain) = &self.toolchain {

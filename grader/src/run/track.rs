@@ -103,6 +103,8 @@ pub struct Toolchain {
     pub gpu_probe: PathBuf,
     /// The files and folders that it is made of, besides the system's. A sandbox lets them be read.
     pub parts: Vec<PathBuf>,
+    /// Whether it is the release with which references are recorded. Another takes other buffers.
+    pub is_pinned: bool,
 }
 
 pub enum Built {

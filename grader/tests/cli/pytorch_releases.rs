@@ -37,10 +37,5 @@ fn starters_and_solutions_get_the_same_verdicts() {
 #[ignore = "scripts/check-pytorch runs it"]
 fn attempts_get_the_same_verdicts() {
     let Some(workbook) = workbook() else { return };
-    let report = on_the_release(&workbook, &["verify"]);
-    assert!(report.stdout.contains("sound on cpu"), "{}", report.stderr);
-    // `verify` also holds each run's bytes against the stored ones.
-    let problems = report.stdout.lines().filter(|line| line.starts_with("  - "));
-    let mut problems = problems.filter(|line| !line.contains("is not what the program now gives"));
-    assert_eq!(problems.next(), None, "{}", report.stdout);
+    on_the_release(&workbook, &["verify"]).expect(0, &["sound on cpu"]);
 }

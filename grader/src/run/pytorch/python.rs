@@ -90,7 +90,7 @@ impl Python {
                 )
             })?,
         };
-        if python.release() != Some(PINNED) {
+        if !python.is_pinned() {
             listener(Notice::Warning(&format!(
                 "this is PyTorch {}, and the references are of {}. If a solution fails, use that of `{}`.",
                 python.pytorch(),
@@ -106,6 +106,10 @@ impl Python {
         let will_do = |python: &Self| python.problem().is_none();
         let own = own_folder().and_then(|folder| Self::ask(&program_in(&folder))).ok();
         own.filter(will_do).or_else(|| Self::on_the_path().filter(will_do))
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.release() == Some(PINNED)
     }
 
     pub fn version(&self) -> String {

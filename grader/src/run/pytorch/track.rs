@@ -83,8 +83,15 @@ impl Track for PyTorch {
         let binary = python.executable.clone();
         let parts = [&python.folders[..], &[binary.clone(), kit.clone()]].concat();
         let arguments = vec!["-B".into(), "-u".into(), "-c".into(), START.into(), kit.into()];
-        let toolchain =
-            Toolchain { key, program, binary, arguments, gpu_probe: Default::default(), parts };
+        let toolchain = Toolchain {
+            key,
+            program,
+            binary,
+            arguments,
+            gpu_probe: Default::default(),
+            parts,
+            is_pinned: python.is_pinned(),
+        };
         self_test::if_untested(&python, workbook.listener, || run_self_test(&toolchain))?;
         Ok(prepared.insert(toolchain).clone())
     }

@@ -115,6 +115,7 @@ impl Engine {
             arguments,
             gpu_probe,
             parts,
+            is_pinned: true,
         }
     }
 }

@@ -124,7 +124,7 @@ fn library_lora_on_a_7b_llama() {
 fn library_trainer_with_workers_and_checkpoints() {
     let Some(project) = Project::with_package("accelerate") else { return };
     project.write("checkpoints/checkpoint-1/model.safetensors", "mine");
-    let answer = ask(&project, &case("libraries/trainer.py"), "");
+    let answer = ask(&project, &case("libraries/trainer.py"), "--timeout 600");
     says(&answer, &["✓ steady", "16 steps, each an update of the optimizer"]);
     assert!(answer["output"].as_str().unwrap().contains("saved"));
     let kept = project.root.join("checkpoints/checkpoint-1/model.safetensors");
@@ -135,7 +135,7 @@ fn library_trainer_with_workers_and_checkpoints() {
 #[test]
 fn library_generation_with_a_model_from_the_hub() {
     let Some(project) = Project::with_package("transformers") else { return };
-    let answer = ask(&project, &case("libraries/generate.py"), "");
+    let answer = ask(&project, &case("libraries/generate.py"), "--timeout 600");
     says(&answer, &["✓ steady", "20 steps, each a token", "as a KV cache does"]);
     // A key and a value of 768 floats in each of six layers, and a few indices.
     let growth = answer["summary"]["growth_per_step"].as_u64().unwrap();

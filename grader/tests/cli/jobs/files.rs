@@ -1,6 +1,6 @@
 //! A script's writes stay away from the user's files.
 
-use super::Project;
+use super::{Project, has_no_caveats};
 use crate::workbook::{Output, files_in};
 use std::collections::BTreeMap;
 use std::fs::Permissions;
@@ -121,7 +121,7 @@ fn descriptors_other_programs_and_the_current_folder_see_the_same_copy() {
     let before = state(&project.root);
     let temporary = project.root.with_file_name("tmp");
     let answer = Output::of(project.command("why train.py --json").env("TMPDIR", &temporary));
-    assert_eq!(answer.expect(0, &["✓ steady"]).json()["caveats"], serde_json::json!([]));
+    has_no_caveats(&answer.expect(0, &["✓ steady"]).json());
     assert_eq!(state(&project.root), before);
     assert_eq!(files_in(&temporary), [temporary.join("staged.txt")]);
 }

@@ -1,6 +1,6 @@
 //! A job sends nothing to anyone but itself. Every server here is the test's own.
 
-use super::{Project, says, text_of};
+use super::{Project, has_no_caveats, says, text_of};
 use crate::confinement::without;
 use crate::server::Server;
 use crate::workbook::Output;
@@ -41,7 +41,7 @@ fn nothing_is_sent_and_each_blocked_call_has_its_line() {
     assert!(udp.recv(&mut [0; 8]).is_err() && unix.accept().is_err());
 
     let answer = project.ask(SENDER, &format!("--allow-network {ports}"));
-    assert_eq!(answer["caveats"], serde_json::json!([]), "{}", text_of(&answer));
+    has_no_caveats(&answer);
     assert!(server.requests()[0].starts_with("POST /log"));
     assert!(udp.recv(&mut [0; 8]).is_ok() && unix.accept().is_ok());
 }
