@@ -62,6 +62,7 @@ fn programs(whole: &Tree, exercises: &[Exercise], with_solutions: bool) -> Tree 
         }
         ["crates" | "grader", ..] => packages::is_built_from(name),
         ["pytorch", "lab.py"] | ["pytorch", "probe", _] => name.ends_with(PYTORCH.extension),
+        ["pytorch", "tested-versions.txt"] => true,
         [".vscode", "settings.json"] | [".devcontainer", "Dockerfile" | "devcontainer.json"] => {
             true
         }
