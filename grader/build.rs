@@ -47,12 +47,14 @@ fn main() -> anyhow::Result<()> {
 
 fn kit(root: &Path, out: &Path) -> anyhow::Result<files::Tree> {
     let mut kit = files::Tree::new();
-    for (name, path) in files_in(&root.join("pytorch/probe"))? {
-        kit.insert(format!("leaklings_probe/{name}"), fs::read(path)?);
+    for package in ["leaklings", "leaklings_course"] {
+        for (name, path) in files_in(&root.join("python").join(package))? {
+            kit.insert(format!("leaklings_probe/{package}/{name}"), fs::read(path)?);
+        }
     }
     let lab = root.join("pytorch/lab.py");
     println!("cargo::rerun-if-changed={}", lab.display());
-    kit.insert("leaklings_probe/lab.py".to_owned(), fs::read(lab)?);
+    kit.insert("leaklings_probe/leaklings_course/lab.py".to_owned(), fs::read(lab)?);
     if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
         let compilers =
             LIBRARIES.map(|(name, file)| compile(&root.join("crates").join(name), &out.join(file)));

@@ -41,7 +41,7 @@ def lora() -> None:
     setup = "source scripts/tools.sh && need_pytorch_libraries && echo $pytorch"
     python = subprocess.check_output(["bash", "-c", setup], cwd=ROOT, text=True).strip()
     preload = subprocess.check_output([RECORDER, "-c", "import os; print(os.environ['LD_PRELOAD'])"], text=True).strip()
-    script = ROOT / "pytorch/cases/libraries/llama_lora.py"
+    script = ROOT / "pytorch/test_scripts/libraries/llama_lora.py"
     commands: list[list[str | Path]] = [
         ["env", f"LD_PRELOAD={preload}", python, script],
         [GRADER, "why", script, "--python", python, "--device", "cpu"],

@@ -49,7 +49,7 @@ need_pytorch() {
 # Adds to it the libraries that the tests and the benchmarks try.
 need_pytorch_libraries() {
   need_pytorch
-  local wanted=$root/pytorch/cases/libraries/requirements.txt
+  local wanted=$root/pytorch/test_scripts/libraries/requirements.txt
   local installed=${pytorch%/bin/python}/requirements.txt
   cmp -s "$wanted" "$installed" || { "$pytorch" -m pip install -q -r "$wanted" >&2 && cp "$wanted" "$installed"; }
 }

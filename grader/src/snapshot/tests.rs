@@ -6,9 +6,9 @@ use crate::render::why::job::Report;
 use serde_json::json;
 
 const SEEDS: [&[u8]; 3] = [
-    include_bytes!("../../../pytorch/cases/snapshots/leak.pickle"),
-    include_bytes!("../../../pytorch/cases/snapshots/no_optimizer.pickle"),
-    include_bytes!("../../../pytorch/cases/snapshots/fragmented.pickle"),
+    include_bytes!("../../../pytorch/test_scripts/snapshots/leak.pickle"),
+    include_bytes!("../../../pytorch/test_scripts/snapshots/no_optimizer.pickle"),
+    include_bytes!("../../../pytorch/test_scripts/snapshots/fragmented.pickle"),
 ];
 
 /// Changes a few places. Most changes to a number leave a valid pickle, and so reach the replay.

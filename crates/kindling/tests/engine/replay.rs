@@ -7,7 +7,7 @@ use serde_json::Value;
 
 macro_rules! recorded {
     ($($name:literal),+) => {
-        [$(include_str!(concat!("../../../../pytorch/programs/", $name, ".jsonl"))),+]
+        [$(include_str!(concat!("../../../../pytorch/recordings/", $name, ".jsonl"))),+]
             .iter()
             .flat_map(|file| file.lines())
             .map(|line| serde_json::from_str(line).unwrap())

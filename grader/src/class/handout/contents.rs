@@ -61,7 +61,9 @@ fn programs(whole: &Tree, exercises: &[Exercise], with_solutions: bool) -> Tree 
             solutions.any(|path| path.ends_with(folder)) && is_of_a_program(inside)
         }
         ["crates" | "grader", ..] => packages::is_built_from(name),
-        ["pytorch", "lab.py"] | ["pytorch", "probe", _] => name.ends_with(PYTORCH.extension),
+        ["pytorch", "lab.py"] | ["python", "leaklings" | "leaklings_course", _] => {
+            name.ends_with(PYTORCH.extension)
+        }
         ["pytorch", "tested-versions.txt"] => true,
         [".vscode", "settings.json"] | [".devcontainer", "Dockerfile" | "devcontainer.json"] => {
             true

@@ -1,6 +1,6 @@
 //! Failures of the probe and of the simulation. They are errors of the grader, and never a verdict.
 //!
-//! `probe/faults.py` writes down those that it catches. If the process dies of a signal, Python's
+//! `python/leaklings/faults.py` writes down those that it catches. If the process dies of a signal, Python's
 //! last stacks show whose code was running. What the program has printed plays no part.
 
 use crate::files;

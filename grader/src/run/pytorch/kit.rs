@@ -9,7 +9,7 @@ use std::process::Command;
 
 /// `build.rs` makes it. It has the libraries only on Linux.
 const PACKED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kit.zip"));
-const START: &str = "import sys; sys.path[0] = sys.argv[1]; from leaklings_probe.launch import main; main(sys.argv[2])";
+const START: &str = "import sys; sys.path[0] = sys.argv[1] + '/leaklings_probe'; from leaklings.launch import main; main(sys.argv[2])";
 
 /// Unpacks the kit below `parent`, where it lasts, or mends it there. Returns its folder.
 pub fn install(parent: &Path) -> Result<PathBuf> {

@@ -22,7 +22,7 @@ const OLDEST: [u32; 2] = [2, 8];
 const TESTED: &str = include_str!("../../../../pytorch/tested-versions.txt");
 
 /// Importing PyTorch takes seconds, so this reads its version from the file.
-const QUESTIONS: &str = include_str!("../../../../pytorch/probe/describe.py");
+const QUESTIONS: &str = include_str!("../../../../python/leaklings/describe.py");
 
 #[derive(Clone, Deserialize)]
 pub struct Python {

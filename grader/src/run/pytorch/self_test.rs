@@ -1,4 +1,4 @@
-//! The answers to `probe/self_test.py`, which comes first with a PyTorch that we have not tested.
+//! The answers to `python/leaklings/self_test.py`, which comes first with a PyTorch that we have not tested.
 //!
 //! The probe uses private parts of PyTorch. If one changes, it may count wrongly with no error.
 
@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use record::{Block, Curve, Link, Scene};
 use std::time::Duration;
 
-const JOB: &str = include_str!("../../../../pytorch/probe/self_test.py");
+const JOB: &str = include_str!("../../../../python/leaklings/self_test.py");
 /// A first import reads gigabytes from the disk.
 pub const TIME: Duration = Duration::from_secs(300);
 

@@ -1,4 +1,4 @@
-//! What the probe is asked to do. `pytorch/probe/settings.py` reads it.
+//! What the probe is asked to do. `python/leaklings/settings.py` reads it.
 
 use super::guard;
 use crate::why::FollowUp;

@@ -1,4 +1,4 @@
-//! The PyTorch track. Its programs run in real PyTorch, on the simulated GPU of `probe/course`.
+//! The PyTorch track. Its programs run in real PyTorch, on the simulated GPU of `python/leaklings_course`.
 
 use super::faults::Evidence;
 use super::python::Python;
@@ -19,7 +19,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-const START: &str = "import sys; sys.path[0] = sys.argv[1]; from leaklings_probe.course.start import main; main(sys.argv[1], sys.argv[2:])";
+const START: &str = "import sys; sys.path[0] = sys.argv[1] + '/leaklings_probe'; from leaklings_course.start import main; main(sys.argv[1], sys.argv[2:])";
 /// All that an interpreter gets of the environment, so that no setting of PyTorch's moves a verdict.
 const KEPT_VARIABLES: [&str; 5] = ["PATH", "HOME", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH"];
 /// What PyTorch takes before a program has begun. It does not count against the program's limits.
@@ -121,7 +121,7 @@ impl Track for PyTorch {
         let mut command = bench.compiler(toolchain)?;
         command
             .args(["-I", "-S", "-X", "utf8"])
-            .arg(kit_of(toolchain).join("leaklings_probe/course/syntax.py"));
+            .arg(kit_of(toolchain).join("leaklings_probe/leaklings_course/syntax.py"));
         let code = source.files.keys().filter(|name| name.ends_with(PYTORCH.extension));
         command.args(code.map(|name| PYTORCH.path_of(name)));
         match process::run(command, Limits { time: SYNTAX_TIME, memory: 2 << 30, cancel })? {

@@ -1,7 +1,7 @@
 //! Interpreters that have already imported PyTorch, which takes longer than most exercises do.
 //!
 //! Each forks a fresh process for a run, so nothing of one program reaches the next. An interpreter
-//! ends when its input closes, however the grader ends. `probe/course/server.py` has the protocol.
+//! ends when its input closes, however the grader ends. `python/leaklings_course/server.py` has the protocol.
 
 use crate::course::words::bare_command;
 use crate::run::process::{self, Ending, Limits, Running};

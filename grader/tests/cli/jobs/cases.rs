@@ -1,4 +1,4 @@
-//! The scripts of `pytorch/cases`, and those of the reports that the course began with.
+//! The scripts of `pytorch/test_scripts`, and those of the reports that the course began with.
 
 use super::{Project, case, has_no_caveats, holders_add_up, read_json, says, text_of};
 use crate::workbook::{Output, files_in};

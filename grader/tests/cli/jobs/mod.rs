@@ -33,7 +33,7 @@ pub struct Project {
 }
 
 pub fn case(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../pytorch/cases").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../pytorch/test_scripts").join(path)
 }
 
 pub fn read_json(path: &Path) -> Value {
@@ -103,7 +103,7 @@ impl Project {
         let mut python = Command::new(project.python.as_ref()?);
         match Output::of(python.args(["-c", &question])).code {
             0 => Some(project),
-            _ => skip(&format!("{name} is not installed; see pytorch/cases/libraries")),
+            _ => skip(&format!("{name} is not installed; see pytorch/test_scripts/libraries")),
         }
     }
 

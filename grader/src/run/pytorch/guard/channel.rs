@@ -1,4 +1,4 @@
-//! The two Unix sockets in the run's folder. `probe/guard/channel.py` is at the other end of both.
+//! The two Unix sockets in the run's folder. `python/leaklings/guard/channel.py` is at the other end of both.
 
 use record::Place;
 use serde::Deserialize;

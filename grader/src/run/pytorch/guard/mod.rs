@@ -1,4 +1,4 @@
-//! Keeps one run of a user's job from their files and from the network. `probe/guard` is its other half.
+//! Keeps one run of a user's job from their files and from the network. `python/leaklings/guard` is its other half.
 
 mod blocked;
 mod channel;
@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
-const START_RELAY: &str = "import sys; sys.path[0] = sys.argv[1]; from leaklings_probe.guard.relay import main; main(sys.argv[1])";
+const START_RELAY: &str = "import sys; sys.path[0] = sys.argv[1] + '/leaklings_probe'; from leaklings.guard.relay import main; main(sys.argv[1])";
 /// With less than this left, the scratch folder's disk counts as full.
 const LEAST_ROOM: u64 = 16 << 20;
 
@@ -36,7 +36,7 @@ pub struct Guard {
     _shared_memory: Option<(Janitor, ScratchFolder)>,
 }
 
-/// `pytorch/probe/settings.py` reads it.
+/// `python/leaklings/settings.py` reads it.
 #[derive(Clone, Serialize)]
 pub struct Settings {
     folder: PathBuf,

@@ -3,10 +3,9 @@
 import gc
 import tracemalloc
 
+from leaklings.places import PROBE, Json, Origin, Place, is_own, places_to_json
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
-
-from ..places import PROBE, Json, Origin, Place, is_own, places_to_json
 
 # Enough to reach the program's own line from deep inside PyTorch.
 FRAMES = 24

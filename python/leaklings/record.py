@@ -60,7 +60,7 @@ def raised(error: BaseException) -> Json:
     if isinstance(error, SystemExit):
         message = f"it exited with {error.code!r}"
     else:
-        shown = [frame for frame in frames if not frame.filename.startswith((PROBE, "<string>"))]
+        shown = [frame for frame in frames if not frame.filename.startswith((*PROBE, "<string>"))]
         print("Traceback:\n" + "".join(traceback.format_list(shown)) + message, file=sys.stderr)
     return {"Raised": {"message": message[:2000].encode(errors="replace").decode(), "places": places_to_json(places)}}
 

@@ -5,12 +5,11 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 import torch
+from leaklings import scenes
+from leaklings.counters import Counters, Meter, merged
+from leaklings.faults import guarded, pass_on
+from leaklings.places import Json, Origin, current_origin
 from torch.utils.hooks import RemovableHandle
-
-from .. import scenes
-from ..counters import Counters, Meter, merged
-from ..faults import guarded, pass_on
-from ..places import Json, Origin, current_origin
 
 
 class Traffic(NamedTuple):

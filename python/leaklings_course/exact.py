@@ -1,18 +1,27 @@
 """A real value for every tensor on the simulated device.
 
 Each op runs on the null device, for its allocations, and then on CPU tensors in the same memory.
-`probe/values.py` does that for a job's small tensors. Here nothing is left out, and nothing made up.
+`python/leaklings/values.py` does that for a job's small tensors. Here nothing is left out, and nothing made up.
 """
 
 import zlib
 from typing import Any
 
 import torch
+from leaklings.faults import pass_on, refuse
+from leaklings.intercept import Call, tensors_in
+from leaklings.values import (
+    CPU,
+    LIBRARY_FAILURE,
+    READS_TO_THE_HOST,
+    SIZED_BY_VALUES,
+    TAKES_MASKS,
+    WITHOUT_VALUES,
+    alias,
+    clear,
+)
 from torch import Tensor
 
-from ..faults import pass_on, refuse
-from ..intercept import Call, tensors_in
-from ..values import CPU, LIBRARY_FAILURE, READS_TO_THE_HOST, SIZED_BY_VALUES, TAKES_MASKS, WITHOUT_VALUES, alias, clear
 from . import fused
 
 HALVES = (torch.float16, torch.bfloat16)

@@ -9,10 +9,9 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from leaklings import limits
 from torch import Tensor
 from torch.nn.parallel import comm
-
-from .. import limits
 
 
 def set_up(capacities: list[int]) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from leaklings.intercept import Call, tensors_in
+from leaklings.places import Json
 from torch import Tensor
 
-from ..intercept import Call, tensors_in
-from ..places import Json
 from .events import finite
 from .exact import generator_of, position_of
 from .witness import Projections, project, total, unseen

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
+from leaklings import places
+from leaklings.faults import guarded
+from leaklings.instrument import Hook
+from leaklings.intercept import Call, tensors_in, watch_this_thread
+from leaklings.places import Json
+from leaklings.session import failed_request, is_caused_by_a_shortage
+from leaklings.workspaces import Workspaces
 
-from .. import places
-from ..faults import guarded
-from ..instrument import Hook
-from ..intercept import Call, tensors_in, watch_this_thread
-from ..places import Json
-from ..session import failed_request, is_caused_by_a_shortage
-from ..workspaces import Workspaces
 from . import exact
 from .device import CacheSwitch
 from .events import MAX_SAMPLES, Events, finite, leave, place_of

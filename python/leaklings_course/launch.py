@@ -14,13 +14,13 @@ from types import ModuleType
 from typing import NoReturn
 
 import torch
+from leaklings import faults, places, refusals
+from leaklings.faults import guarded
+from leaklings.imports import Finder
+from leaklings.instrument import HOOK, Hook
+from leaklings.intercept import Interceptor, watch_this_thread
+from leaklings.places import Json
 
-from .. import faults, places, refusals
-from ..faults import guarded
-from ..imports import Finder
-from ..instrument import HOOK, Hook
-from ..intercept import Interceptor, watch_this_thread
-from ..places import Json
 from . import device
 from .events import Events, leave, place_of
 from .session import Session
@@ -30,7 +30,7 @@ class Interpreter:
     """All that can be done before the program is known. None of it may touch the device."""
 
     def __init__(self) -> None:
-        self.lab = sys.modules["lab"] = importlib.import_module("..lab", __package__)
+        self.lab = sys.modules["lab"] = importlib.import_module(".lab", __package__)
         import_what_comes_late()
         self.interceptor = Interceptor(lambda call: call.run())
         watch_this_thread(False)

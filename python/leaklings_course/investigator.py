@@ -4,16 +4,16 @@ import gc
 import sys
 from typing import Any
 
+from leaklings import scenes
+from leaklings.counters import Counters
+from leaklings.instrument import Hook
+from leaklings.intercept import Call, address_of, is_on_device
+from leaklings.origins import Origins
+from leaklings.places import Json, Origin
+from leaklings.session import failed_request
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from .. import scenes
-from ..counters import Counters
-from ..instrument import Hook
-from ..intercept import Call, address_of, is_on_device
-from ..origins import Origins
-from ..places import Json, Origin
-from ..session import failed_request
 from . import history
 from .events import Events
 from .gauges import Gauges

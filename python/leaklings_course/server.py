@@ -17,7 +17,8 @@ import select
 import signal
 import socket
 
-from ..places import Json
+from leaklings.places import Json
+
 from .confinement import confine
 
 POLL_SECONDS = 0.002

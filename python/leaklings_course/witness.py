@@ -13,15 +13,15 @@ from functools import cache
 from typing import Any
 
 import torch
+from leaklings.faults import guarded
+from leaklings.intercept import Unwatched
+from leaklings.places import Json
+from leaklings.values import CPU, alias
 from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ..faults import guarded
-from ..intercept import Unwatched
-from ..places import Json
-from ..values import CPU, alias
 from .events import finite
 
 PROJECTIONS = 16

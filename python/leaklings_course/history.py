@@ -1,8 +1,7 @@
 """The allocator's history, in the record's form, for `export`."""
 
 import torch
-
-from ..places import Json, Origin, is_own
+from leaklings.places import Json, Origin, is_own
 
 MOST_ENTRIES = 1_000_000
 KINDS = {

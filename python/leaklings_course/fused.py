@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from leaklings.faults import refuse
 from torch import Tensor
-
-from ..faults import refuse
 
 Arguments = dict[str, Any]
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 Json = dict[str, Any]
 Place = tuple[str, int]
 
-PROBE = os.path.dirname(__file__) + os.sep
+PACKAGE = os.path.dirname(__file__)
+PROBE = (PACKAGE + os.sep, PACKAGE + "_course" + os.sep)
 STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 
 # With a separator at its end. `launch` sets it.
@@ -43,7 +44,7 @@ def shown(file: str) -> str:
 @cache
 def is_own(file: str) -> bool:
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
-    is_ours = file.startswith((PROBE, STANDARD_LIBRARY))
+    is_ours = file.startswith((*PROBE, STANDARD_LIBRARY))
     return not is_installed and not is_ours and os.path.isabs(file) and os.path.isfile(file)
 
 

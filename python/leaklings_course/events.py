@@ -8,7 +8,7 @@ import sys
 import traceback
 from typing import Any, NoReturn
 
-from ..places import is_own, shown
+from leaklings.places import is_own, shown
 
 FORMAT = 2
 ACCOUNTING = 2
