@@ -2,7 +2,6 @@
 
 use super::soundness;
 use crate::course::{Exercise, Reference, Source, Workbook, backup};
-use crate::files;
 use crate::judge::{Run, Standard, training};
 use crate::run::{Job, Program, Runner};
 use anyhow::Result;

@@ -4,10 +4,12 @@ use super::draw::{self, Dice, Drawn, Runners};
 use super::handout::contents;
 use super::people::{Person, plain_id};
 use crate::course::case::{self, Case};
+use crate::course::toml_file;
+use crate::course::toml_file::FORMAT;
 use crate::course::{Exercise, LANGUAGES, Language, Manifest, Source, Workbook};
-use crate::files::{self, FORMAT, Tree, shown};
 use crate::run::{Options, packages};
 use anyhow::{Context, Result, bail, ensure};
+use files::{Tree, shown};
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -69,7 +71,7 @@ impl Exam {
             "{} has no {FILE}. Name the folder that `exam` wrote.",
             shown(folder)
         );
-        let exam = Self { folder: folder.to_owned(), ..files::read_toml(&path)? };
+        let exam = Self { folder: folder.to_owned(), ..toml_file::read_toml(&path)? };
         exam.students.iter().try_for_each(check_id)?;
         Ok(exam)
     }

@@ -2,7 +2,6 @@
 
 use super::journal::Journal;
 use super::marks::{Marks, Student};
-use crate::files;
 use crate::judge::Graded;
 use crate::render::report::{self, Entry};
 use crate::run::Runner;

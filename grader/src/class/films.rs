@@ -2,11 +2,12 @@
 //! examples.
 
 use crate::course::{Exercise, Manifest, RUST, Reference, Source, Workbook};
-use crate::files::{self, shown};
 use crate::render::book::film::{self, Reel};
 use crate::render::book::{self, GENERATED};
-use crate::run::{DeviceChoice, Job, Options, Runner};
+use crate::run::{Job, Options, Runner};
 use anyhow::{Context, Result, ensure};
+use files::shown;
+use profiler::DeviceChoice;
 use record::Film;
 use std::collections::BTreeMap;
 

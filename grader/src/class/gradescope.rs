@@ -1,9 +1,10 @@
 //! The autograder zip for Gradescope.
 
 use super::handout::contents;
+use crate::archive;
 use crate::course::{Exercise, PYTORCH, Workbook};
-use crate::files::{Tree, archive};
 use anyhow::Result;
+use files::Tree;
 
 const SCRIPTS: [(&str, &str); 2] = [
     ("setup.sh", include_str!("../../templates/setup.sh")),

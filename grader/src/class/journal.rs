@@ -1,8 +1,9 @@
 //! The verdicts of a marking so far, so that an interrupted one goes on where it stopped.
 
-use crate::course::Verdict;
-use crate::files::{self, FORMAT, shown};
+use crate::course::toml_file::FORMAT;
+use analysis::findings::Verdict;
 use anyhow::{Context, Result};
+use files::shown;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::fs::File;

@@ -1,10 +1,10 @@
 //! A class's marks, and the four forms in which they are written.
 
 use super::people::Person;
-use crate::course::Verdict;
-use crate::files::FORMAT;
-use crate::render::markup::escape;
-use crate::render::printable;
+use crate::course::toml_file::FORMAT;
+use analysis::findings::Verdict;
+use analysis::render::markup::escape;
+use analysis::render::printable;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;

@@ -1,10 +1,10 @@
 //! Adds a small working exercise for the instructor to edit, or its version on another track.
 
 use crate::course::{Exercise, Manifest, PACKAGE_FILE, PYTORCH, Workbook};
-use crate::files::{self, shown};
 use crate::render::book;
 use crate::run::{packages, track};
 use anyhow::{Result, bail};
+use files::shown;
 use std::path::PathBuf;
 use toml_edit::{DocumentMut, Item, Table};
 

@@ -1,7 +1,8 @@
 //! The rules that an exercise must meet before students get it. Each gives the reason why not.
 
 use crate::course::{Expected, Judged, Language, Manifest, Reference, Tolerance, table};
-use crate::judge::{self, Counter, Run, Standard, Thirds, memory, training};
+use crate::judge::{self, Run, Standard, memory, training};
+use analysis::findings::{Counter, Thirds};
 use record::{Curve, DEFAULT_SEED, MAX_SAMPLES, NOT_FINITE, Training, Work};
 use std::collections::BTreeMap;
 

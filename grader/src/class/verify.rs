@@ -3,12 +3,13 @@
 use super::{new_exercise, soundness};
 use crate::course::attempts::{self, Attempt};
 use crate::course::words::command;
-use crate::course::{Exercise, Expected, PYTORCH, Reference, Tolerance, Verdict, Workbook, table};
-use crate::files::{self, shown};
+use crate::course::{Exercise, Expected, PYTORCH, Reference, Tolerance, Workbook, table};
 use crate::judge::{Graded, Standard};
 use crate::render::book;
 use crate::run::{Job, Program, Runner};
+use analysis::findings::Verdict;
 use anyhow::Result;
+use files::shown;
 
 /// An exercise with all that is stored about it.
 pub struct Subject {

@@ -1,13 +1,14 @@
 //! `bless`: records references, and shows what changed.
 
-use super::console;
 use crate::class::bless::{self, Change, Recording};
 use crate::course::{Exercise, Reference, Workbook};
-use crate::files::shown;
-use crate::judge::Counter;
-use crate::render::{Line, Tone, WIDTH, book, diff};
+use crate::render::{book, diff};
 use crate::run::{Options, Runner};
+use analysis::findings::Counter;
+use analysis::render::{Line, Tone, WIDTH};
 use anyhow::Result;
+use files::shown;
+use profiler::commands::console;
 
 pub fn run(workbook: &Workbook, options: &Options, names: &[String]) -> Result<bool> {
     let exercises = workbook.select(names)?;

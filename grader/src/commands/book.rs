@@ -1,13 +1,14 @@
 //! `book`: redraws what the book takes from the exercises.
 
-use super::console;
 use crate::class::films;
 use crate::course::Workbook;
 use crate::course::words::command;
-use crate::files::shown;
-use crate::render::{Tone, book};
+use crate::render::book;
 use crate::run::Options;
+use analysis::render::Tone;
 use anyhow::Result;
+use files::shown;
+use profiler::commands::console;
 
 pub fn run(workbook: &Workbook, options: &Options, check: bool) -> Result<bool> {
     let exercises = workbook.select_on_any_track(&[])?;

@@ -1,12 +1,13 @@
 //! `check`: verdicts and curves.
 
-use super::console;
 use crate::course::words::command;
 use crate::course::{Exercise, Progress, Workbook};
 use crate::judge::Graded;
-use crate::render::{Line, Tone, blank, course, json, verdict};
+use crate::render::{course, json, verdict};
 use crate::run::{Options, Reuse, Runner, Task};
+use analysis::render::{Line, Tone, blank};
 use anyhow::{Result, bail};
+use profiler::commands::console;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]

@@ -1,11 +1,12 @@
 //! The command line. A comment on a command or an argument is its help.
 
-use super::job::ScriptOptions;
-use super::{check, draw, exam, grade, handout, setup, why};
+use super::{check, draw, exam, grade, handout, why};
 use crate::course::{LANGUAGES, Language};
-use crate::run::DeviceChoice;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
+use profiler::DeviceChoice;
+use profiler::commands::options::{ScriptOptions, seconds};
+use profiler::commands::setup;
 use record::Size;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -172,12 +173,4 @@ pub enum Command {
 fn track() -> impl TypedValueParser<Value = &'static Language> {
     PossibleValuesParser::new(LANGUAGES.map(|language| language.name))
         .map(|name| Language::named(&name).expect("it is one of the possible values"))
-}
-
-fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.trim_end_matches('s').trim().parse::<f64>().unwrap_or(0.0);
-    match Duration::try_from_secs_f64(seconds) {
-        Ok(duration) if seconds > 0.0 => Ok(duration),
-        _ => Err("expected a number of seconds above zero".to_owned()),
-    }
 }

@@ -1,13 +1,13 @@
 //! `doctor`: the toolchain, the GPU, and which device will be used.
 
-use super::console;
-use crate::course::words::count;
 use crate::course::{Progress, Reference, Workbook};
-use crate::files::shown;
 use crate::judge;
-use crate::render::{Tone, WIDTH};
-use crate::run::{DeviceChoice, Gpu, Job, Options, Runner, Sandbox, track};
+use crate::run::{Gpu, Job, Options, Runner, Sandbox, track};
+use analysis::render::{Tone, WIDTH, count};
 use anyhow::{Result, bail};
+use files::shown;
+use profiler::DeviceChoice;
+use profiler::commands::console;
 
 pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
     let say = |tone: Tone, mark: char, topic: &str, text: &str| {

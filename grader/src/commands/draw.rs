@@ -1,12 +1,13 @@
 //! `draw`: adds a blind exercise.
 
-use super::console;
 use crate::class::draw::{self, Runners};
 use crate::course::{Exercise, Workbook, case};
-use crate::files::shown;
-use crate::render::{Tone, WIDTH, blank, book, course};
+use crate::render::{book, course};
 use crate::run::Options;
+use analysis::render::{Tone, WIDTH, blank};
 use anyhow::Result;
+use files::shown;
+use profiler::commands::console;
 
 #[derive(Default, clap::Args)]
 pub struct Arguments {

@@ -1,14 +1,14 @@
 //! `exam`: writes a different blind exercise for each student.
 
-use super::console;
 use crate::class::exam;
 use crate::class::people::roster;
 use crate::course::Workbook;
-use crate::course::words::{command, count};
-use crate::files::shown;
-use crate::render::Tone;
+use crate::course::words::command;
 use crate::run::Options;
+use analysis::render::{Tone, count};
 use anyhow::Result;
+use files::shown;
+use profiler::commands::console;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]

@@ -1,12 +1,14 @@
 //! `export`: a snapshot that PyTorch's memory viewer opens.
 
-use super::console;
 use crate::course::Workbook;
-use crate::files::{self, shown};
-use crate::render::{Tone, WIDTH, verdict};
+use crate::render::verdict;
 use crate::run::{Options, Reuse, Runner, Task};
-use crate::snapshot;
+use analysis::render::{Tone, WIDTH};
+use analysis::snapshot;
 use anyhow::Result;
+use files::shown;
+use profiler::commands::console;
+use profiler::commands::job::write_snapshot;
 use std::path::Path;
 
 pub fn run(workbook: &Workbook, options: &Options, name: &str, out: &Path) -> Result<bool> {
@@ -25,13 +27,5 @@ pub fn run(workbook: &Workbook, options: &Options, name: &str, out: &Path) -> Re
         Some(name) => shown(&task.folder.join(name)),
         None => file.to_owned(),
     };
-    write(out, &snapshot::write(&scene, &locate))
-}
-
-pub fn write(out: &Path, snapshot: &[u8]) -> Result<bool> {
-    files::write(out, snapshot)?;
-    let text =
-        format!("Wrote {}. Drop it on https://pytorch.org/memory_viz to explore it.", shown(out));
-    console::print(&[Tone::Good.line(text)])?;
-    Ok(true)
+    write_snapshot(out, &snapshot::write(&scene, &locate))
 }

@@ -1,15 +1,15 @@
 //! `grade`: marks hand-ins.
 
-use super::console;
 use crate::class::exam::Exam;
 use crate::class::marking::{self, Request, Set};
 use crate::class::marks::Marks;
 use crate::class::people::gradebook::{Filled, Gradebook};
 use crate::course::Workbook;
-use crate::course::words::count;
-use crate::files::{self, shown};
 use crate::run::{Isolation, Options};
+use analysis::render::count;
 use anyhow::{Result, bail, ensure};
+use files::shown;
+use profiler::commands::console;
 use std::path::{Path, PathBuf};
 
 const ONE_STUDENT: &str =

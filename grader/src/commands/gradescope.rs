@@ -1,12 +1,11 @@
 //! `gradescope`: the autograder zip.
 
-use super::console;
 use crate::class::gradescope;
-use crate::course::words::count;
 use crate::course::{PYTORCH, Workbook};
-use crate::files::{self, shown};
-use crate::render::{Tone, WIDTH};
+use analysis::render::{Tone, WIDTH, count};
 use anyhow::Result;
+use files::shown;
+use profiler::commands::console;
 use std::path::Path;
 
 pub fn run(workbook: &Workbook, names: &[String], out: &Path) -> Result<bool> {

@@ -1,12 +1,12 @@
 //! `handout`: writes or updates a students' copy.
 
-use super::console;
 use crate::class::handout::{self, Ledger};
 use crate::course::Workbook;
-use crate::course::words::{command, count};
-use crate::files::shown;
-use crate::render::Tone;
+use crate::course::words::command;
+use analysis::render::{Tone, count};
 use anyhow::{Result, bail};
+use files::shown;
+use profiler::commands::console;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]

@@ -1,9 +1,10 @@
 //! `hint`: one more each time.
 
-use super::console;
 use crate::course::{Progress, Workbook};
-use crate::render::{WIDTH, course};
+use crate::render::course;
+use analysis::render::WIDTH;
 use anyhow::Result;
+use profiler::commands::console;
 
 pub fn run(workbook: &Workbook, name: &str) -> Result<bool> {
     let exercise = workbook.exercise(name)?;

@@ -1,10 +1,10 @@
 //! `init`: a fresh workbook, from the copy inside the grader.
 
-use super::console;
 use crate::course::{packed, shipped};
-use crate::files::{self, shown};
-use crate::render::Tone;
+use analysis::render::Tone;
 use anyhow::{Result, bail};
+use files::shown;
+use profiler::commands::console;
 use std::path::Path;
 
 pub fn run(folder: &Path) -> Result<bool> {

@@ -1,9 +1,9 @@
 //! `list`: progress, without running anything.
 
-use super::console;
 use crate::course::{Progress, Workbook};
 use crate::render::{course, json};
 use anyhow::Result;
+use profiler::commands::console;
 
 pub fn run(workbook: &Workbook, as_json: bool) -> Result<bool> {
     let exercises = workbook.select(&[])?;

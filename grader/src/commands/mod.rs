@@ -6,7 +6,6 @@ mod bless;
 mod book;
 mod check;
 mod cli;
-mod console;
 mod doctor;
 mod draw;
 mod exam;
@@ -30,11 +29,12 @@ mod watch;
 mod why;
 
 use crate::course::{LastWatched, PYTORCH, RUST, Workbook, words};
-use crate::run::{DeviceChoice, Options};
+use crate::run::Options;
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser};
 use cli::{Cli, Command, Common};
-use job::Job;
+use profiler::DeviceChoice;
+use profiler::commands::{console, exit_status};
 use record::Size;
 use std::io::IsTerminal;
 use std::path::Path;
@@ -45,14 +45,7 @@ const MEMORY_LIMIT: Size = Size(2 << 30);
 
 /// Does what the program's arguments ask.
 pub fn main() -> ExitCode {
-    match run(Cli::parse()) {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => ExitCode::from(1),
-        Err(error) => {
-            console::note(&format!("error: {error:#}"));
-            ExitCode::from(2)
-        }
-    }
+    exit_status(run(Cli::parse()))
 }
 
 fn run(mut cli: Cli) -> Result<bool> {
@@ -68,7 +61,7 @@ fn run(mut cli: Cli) -> Result<bool> {
     match command {
         Command::Check(arguments) => check::run(&workbook()?, options, &arguments),
         Command::Why(arguments) => match arguments.job(common)? {
-            Some(job) => job.why(arguments.json, why::room().width),
+            Some(job) => job.why(arguments.json),
             None => why::run(&workbook()?, options, &arguments),
         },
         Command::List { json } => list::run(&workbook()?, json),
@@ -77,12 +70,12 @@ fn run(mut cli: Cli) -> Result<bool> {
         Command::Reset { name } => reset::run(&workbook()?, &name),
         Command::Draw(arguments) => draw::run(&workbook()?, options, &arguments),
         Command::Update { path } => update::run(&workbook()?, &path),
-        Command::Report { names, out, script } => match Job::named(&names, &script, common)? {
+        Command::Report { names, out, script } => match job::named(&names, &script, common)? {
             Some(job) => job.report(&out),
             None => report::run(&workbook()?, options, &names, &out),
         },
         Command::Export { name, out, script } => {
-            match Job::named(std::slice::from_ref(&name), &script, common)? {
+            match job::named(std::slice::from_ref(&name), &script, common)? {
                 Some(job) => job.export(&out),
                 None => export::run(&workbook()?, options, &name, &out),
             }

@@ -1,13 +1,14 @@
 //! `new`: a small working exercise for the instructor to edit.
 
-use super::{bless, console};
+use super::bless;
 use crate::class::new_exercise;
 use crate::course::Workbook;
 use crate::course::words::command;
-use crate::files::shown;
-use crate::render::{Tone, blank};
 use crate::run::Options;
+use analysis::render::{Tone, blank};
 use anyhow::{Context, Result};
+use files::shown;
+use profiler::commands::console;
 
 pub fn run(workbook: &Workbook, options: &Options, slug: &str) -> Result<bool> {
     let slug = slug.replace('-', "_");

@@ -1,11 +1,12 @@
 //! The bare command outside a terminal: every verdict, and the next thing to do.
 
-use super::console;
 use crate::course::words::command;
 use crate::course::{Workbook, case};
-use crate::render::{Tone, blank, course, verdict};
+use crate::render::{course, verdict};
 use crate::run::{Options, Reuse, Runner, Task};
+use analysis::render::{Tone, blank};
 use anyhow::Result;
+use profiler::commands::console;
 
 pub fn run(workbook: &Workbook, options: &Options) -> Result<bool> {
     let tasks = Task::all(workbook.select(&[])?)?;

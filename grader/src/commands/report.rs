@@ -1,11 +1,12 @@
 //! `report`: one HTML page with curves, verdicts and holders.
 
-use super::console;
 use crate::course::Workbook;
-use crate::files::{self, shown};
-use crate::render::{Tone, report};
+use crate::render::report;
 use crate::run::{Options, Reuse, Runner, Task};
+use analysis::render::Tone;
 use anyhow::Result;
+use files::shown;
+use profiler::commands::console;
 use std::path::Path;
 
 pub fn run(workbook: &Workbook, options: &Options, names: &[String], out: &Path) -> Result<bool> {

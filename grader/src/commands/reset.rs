@@ -1,10 +1,10 @@
 //! `reset`: back to the starter, keeping every earlier version.
 
-use super::console;
 use crate::course::{Workbook, backup};
-use crate::files::{self, shown};
-use crate::render::Tone;
+use analysis::render::Tone;
 use anyhow::Result;
+use files::shown;
+use profiler::commands::console;
 
 pub fn run(workbook: &Workbook, name: &str) -> Result<bool> {
     let exercise = workbook.exercise(name)?;

@@ -1,39 +1,16 @@
-//! `setup pytorch`: a PyTorch of the grader's own.
+//! `setup pytorch`, and the offer of it.
 
-use super::console;
 use crate::course::words::bare_command;
-use crate::files::shown;
-use crate::render::Tone;
-use crate::run::pytorch::{self, Python};
+use crate::run::pytorch::python::frontend;
+use analysis::render::Tone;
 use anyhow::Result;
+use profiler::commands::{console, setup};
+use profiler::python::Python;
 use std::path::Path;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// What to install
-    what: What,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum What {
-    Pytorch,
-}
-
-/// `base` is the Python to make the environment from.
-pub fn run(arguments: &Arguments, base: Option<&Path>) -> Result<bool> {
-    let Arguments { what: What::Pytorch } = arguments;
-    let python = pytorch::set_up(base, console::tell)?;
-    let program = shown(&python.program);
-    let quoted = shlex::try_quote(&program).unwrap_or_default();
-    console::print(&[
-        Tone::Good.line(format!(
-            "PyTorch {} is ready. The exercises use it, and so do scripts whose own Python has none with CUDA.",
-            python.pytorch()
-        )),
-        Tone::Code.line(format!("Do   {}", bare_command("--track pytorch"))),
-        Tone::Code.line(format!("Ask  {}", bare_command("why train.py"))),
-        Tone::Code.line(format!("Add  {quoted} -m pip install PACKAGE")),
-    ])?;
+pub fn run(arguments: &setup::Arguments, base: Option<&Path>) -> Result<bool> {
+    setup::run(arguments, base, &frontend(console::tell))?;
+    console::print(&[Tone::Code.line(format!("Do   {}", bare_command("--track pytorch")))])?;
     Ok(true)
 }
 
@@ -53,7 +30,7 @@ pub fn offer() -> Result<()> {
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;
     if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
-        pytorch::set_up(None, console::tell)?;
+        profiler::setup::set_up(None, console::tell)?;
     }
     Ok(())
 }

@@ -1,10 +1,10 @@
 //! `solution`: the fix as a diff from the starter, and why it works.
 
-use super::console;
 use crate::course::Workbook;
-use crate::files;
-use crate::render::{Tone, WIDTH, blank, diff};
+use crate::render::diff;
+use analysis::render::{Tone, WIDTH, blank};
 use anyhow::Result;
+use profiler::commands::console;
 
 pub fn run(workbook: &Workbook, name: &str) -> Result<bool> {
     let exercise = workbook.exercise(name)?;

@@ -1,11 +1,10 @@
 //! `update`: a student brings in a newer handout.
 
-use super::console;
 use crate::class::handout::update;
 use crate::course::Workbook;
-use crate::course::words::count;
-use crate::render::Tone;
+use analysis::render::{Tone, count};
 use anyhow::Result;
+use profiler::commands::console;
 use std::path::Path;
 
 pub fn run(workbook: &Workbook, path: &Path) -> Result<bool> {

@@ -1,13 +1,13 @@
 //! `verify`: proves that the workbook is sound.
 
-use super::console;
 use crate::class::draw::{self, Runners};
 use crate::class::verify::{self, Subject};
-use crate::course::words::{command, count};
+use crate::course::words::command;
 use crate::course::{Workbook, case};
-use crate::render::{Line, Tone, WIDTH, verdict};
 use crate::run::{Options, Runner};
+use analysis::render::{Line, Tone, WIDTH, count, excerpt};
 use anyhow::Result;
+use profiler::commands::console;
 
 pub fn run(
     workbook: &Workbook,
@@ -93,7 +93,7 @@ fn failure(label: &str, problems: &[String]) -> Vec<Line> {
     for problem in problems {
         let (reason, details) = problem.split_once('\n').unwrap_or((problem, ""));
         lines.extend(Tone::Plain.wrapped("  - ", reason, WIDTH));
-        lines.extend(verdict::excerpt(details, 30));
+        lines.extend(excerpt(details, 30));
     }
     lines
 }

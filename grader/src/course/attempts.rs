@@ -1,8 +1,10 @@
 //! `attempts.toml`: other right fixes and tempting wrong ones, as small edits.
 
 use super::edit::{self, Edit};
-use super::{Exercise, Source, Verdict};
-use crate::files::{self, FORMAT};
+use super::toml_file;
+use super::toml_file::FORMAT;
+use super::{Exercise, Source};
+use analysis::findings::Verdict;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +42,7 @@ enum Base {
 
 pub fn load(exercise: &Exercise) -> Result<Vec<Attempt>> {
     let path = exercise.attempts_file()?;
-    let File { attempt: entries, .. } = files::read_toml(&path)?;
+    let File { attempt: entries, .. } = toml_file::read_toml(&path)?;
     let starter = exercise.starter()?;
     let solution = exercise.solution_source()?;
     let apply = |Entry { name, verdict, from, edit: edits }| {

@@ -1,8 +1,9 @@
 //! Copies of a folder or a file, taken before the grader replaces anything in it.
 
 use super::Workbook;
-use crate::files::{self, Links, Step, shown};
+use super::toml_file;
 use anyhow::{Context, Result};
+use files::{Links, Step, shown};
 use std::fs;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
@@ -27,7 +28,7 @@ fn try_to_keep(workbook: &Workbook, slug: &str, folder: &Path) -> Result<PathBuf
     }
     let partial = TempDir::with_prefix_in(files::PARTIAL, &parent)?;
     copy(folder, &partial.path().join(files::name_of(folder)))?;
-    files::write(&partial.path().join("backup.toml"), format!("format = {}\n", files::FORMAT))?;
+    files::write(&partial.path().join("backup.toml"), format!("format = {}\n", toml_file::FORMAT))?;
 
     let earlier = files::entries(&parent)?;
     let last = earlier.iter().filter_map(|path| files::name_of(path).parse::<u32>().ok()).max();

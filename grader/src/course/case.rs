@@ -3,9 +3,10 @@
 
 use super::edit::{self, Edit};
 use super::manifest::Text;
+use super::toml_file;
 use super::{Language, PYTORCH, Source, Workbook};
-use crate::files::{self, shown};
 use anyhow::{Result, bail, ensure};
+use files::shown;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -115,7 +116,8 @@ pub fn select(
 
 impl Case {
     fn load(name: String, folder: PathBuf, languages: &[&'static Language]) -> Result<Self> {
-        let case = Self { name, folder: folder.clone(), ..files::read_toml(&folder.join(FILE))? };
+        let case =
+            Self { name, folder: folder.clone(), ..toml_file::read_toml(&folder.join(FILE))? };
         let path = shown(&folder.join(FILE));
         for (name, Range { from, to, step }) in &case.sizes {
             ensure!(

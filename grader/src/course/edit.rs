@@ -1,8 +1,8 @@
 //! A small change to a program, as attempts and cases write them.
 
 use super::Source;
-use crate::files::{self, shown};
 use anyhow::anyhow;
+use files::shown;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 use toml::Spanned;

@@ -3,8 +3,8 @@
 use super::manifest::Text;
 use super::words::{command, command_in};
 use super::{LANGUAGES, Language, Manifest, PYTORCH, RUST, Source};
-use crate::files::{self, shown};
 use anyhow::{Context, Result, bail};
+use files::shown;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug)]

@@ -24,8 +24,6 @@ pub struct Language {
     pub fence: &'static str,
     /// What stands before a file's name in the compiler's messages.
     pub error_pointer: &'static str,
-    /// The ways in which a tensor can stay alive for good, as a sentence.
-    pub never_dropped: &'static str,
     /// The time for one run, unless `--timeout` is given.
     pub timeout: Duration,
 }
@@ -41,7 +39,6 @@ pub static RUST: Language = Language {
     extension: ".rs",
     fence: "rust,ignore",
     error_pointer: "--> ",
-    never_dropped: "What is never dropped is in a static, in a cycle of `Rc`s, or was given to `mem::forget` or `Box::leak`.",
     timeout: Duration::from_secs(20),
 };
 
@@ -56,7 +53,6 @@ pub static PYTORCH: Language = Language {
     extension: ".py",
     fence: "python",
     error_pointer: "--> ",
-    never_dropped: "What is never freed is in a global, or in a cycle that the collector cannot see into.",
     // The same training takes some four times as long here, since every op goes through Python.
     timeout: Duration::from_secs(60),
 };

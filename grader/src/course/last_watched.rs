@@ -1,7 +1,8 @@
 //! The track that watch mode was last on, in `.leaklings/watch.toml`.
 
+use super::toml_file;
+use super::toml_file::FORMAT;
 use super::{Language, RUST, Workbook};
-use crate::files::{self, FORMAT};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -21,7 +22,7 @@ fn path(workbook: &Workbook) -> PathBuf {
 impl LastWatched {
     /// It holds nobody's work, so a damaged file is as good as none.
     pub fn load(workbook: &Workbook) -> Option<Self> {
-        files::read_toml(&path(workbook)).ok()
+        toml_file::read_toml(&path(workbook)).ok()
     }
 
     pub fn language(&self) -> &'static Language {

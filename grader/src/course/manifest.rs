@@ -1,6 +1,6 @@
 //! `exercise.toml`.
 
-use crate::files;
+use super::toml_file;
 use anyhow::Result;
 use record::Size;
 use serde::Deserialize;
@@ -66,7 +66,7 @@ pub enum Judged {
 
 impl Manifest {
     pub fn load(path: &Path) -> Result<Self> {
-        files::read_toml(path)
+        toml_file::read_toml(path)
     }
 
     /// For a text that the grader itself has written.

@@ -1,7 +1,8 @@
 //! The copy of the workbook that `build.rs` has put inside the grader.
 
-use crate::files::{Tree, archive};
+use crate::archive;
 use anyhow::Result;
+use files::Tree;
 
 const PACKED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/workbook.zip"));
 

@@ -1,10 +1,13 @@
 //! What a student has done so far, by slug, in `.leaklings/progress.toml`. Each track has its
 //! own file.
 
+use super::toml_file;
+use super::toml_file::{FORMAT, NewerFormat};
 use super::words::command;
-use super::{Exercise, Source, Tolerance, Verdict, Workbook};
-use crate::files::{self, FORMAT, NewerFormat, shown};
+use super::{Exercise, Source, Tolerance, Workbook};
+use analysis::findings::Verdict;
 use anyhow::Result;
+use files::shown;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -74,7 +77,7 @@ impl Progress {
     pub fn load(workbook: &Workbook) -> Result<Self> {
         let path = path(workbook);
         if path.exists() {
-            match files::read_toml(&path) {
+            match toml_file::read_toml(&path) {
                 Ok(progress) => return Ok(progress),
                 Err(error) if error.is::<NewerFormat>() => return Err(error),
                 Err(_) => put_aside(workbook, &path),

@@ -3,9 +3,11 @@
 //!
 //! The snapshots are in insta's format, but are read here, so no `INSTA_*` variable can matter.
 
+use super::toml_file;
+use super::toml_file::FORMAT;
 use super::{Exercise, table};
-use crate::files::{self, FORMAT, shown};
 use anyhow::{Result, anyhow, bail};
+use files::shown;
 use record::{Curve, DEFAULT_SEED, Fingerprint, Record, Training, Work};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -77,7 +79,7 @@ impl Reference {
         let mut buggy = read_snapshot(&folder.join("buggy.snap"), devices)?;
         let mut fixed = read_snapshot(&folder.join("fixed.snap"), devices)?;
         let results_path = folder.join("results.toml");
-        let Results { training, host_heap_kib, .. } = files::read_toml(&results_path)?;
+        let Results { training, host_heap_kib, .. } = toml_file::read_toml(&results_path)?;
         if fixed.last_step() != training.steps {
             bail!("{} and fixed.snap differ in their number of steps", shown(&results_path));
         }
@@ -88,7 +90,7 @@ impl Reference {
         let expected = Expected { seed: DEFAULT_SEED, training, work: None };
         let mut reference = Self { buggy, fixed, expected, second: None, accounting: None };
         if folder.join("evidence.toml").exists() {
-            reference.add(files::read_toml(&folder.join("evidence.toml"))?);
+            reference.add(toml_file::read_toml(&folder.join("evidence.toml"))?);
         }
         Ok(reference)
     }

@@ -1,7 +1,7 @@
-//! The files of a workbook as it was shipped. `build.rs` compiles this too, with a part of `files`.
+//! The files of a workbook as it was shipped. `build.rs` compiles this too.
 
-use crate::files::{self, Links, Step, Tree};
 use anyhow::{Context, Result};
+use files::{Links, Step, Tree};
 use std::path::{Path, PathBuf};
 
 /// What a workbook is made of. Anything else in its folder is its owner's, and is never copied.

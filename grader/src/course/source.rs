@@ -2,8 +2,8 @@
 //! these contents, whatever the files' times say and whatever is saved meanwhile.
 
 use super::Language;
-use crate::files::{self, Links, Step, Tree, shown};
 use anyhow::{Result, bail};
+use files::{Links, Step, Tree, shown};
 use record::format_bytes;
 use std::collections::BTreeSet;
 use std::fs;

@@ -11,9 +11,12 @@ pub fn note_choice(language: &'static Language, python: Option<&Path>) {
     let _ = CHOICE.set((language, python.map(Path::to_owned)));
 }
 
-/// A grader command as the user would type it. This form works in every workbook.
+/// What a user types before a subcommand. This form works in every workbook.
+pub const COMMAND: &str = "cargo run -p grader --";
+
+/// A grader command as the user would type it.
 pub fn bare_command(arguments: &str) -> String {
-    format!("cargo run -p grader -- {arguments}")
+    format!("{COMMAND} {arguments}")
 }
 
 /// The same, for the track that the user is on.
@@ -31,9 +34,4 @@ pub fn command_in(language: &Language, arguments: &str) -> String {
         }
     }
     command
-}
-
-/// `1 step`, `2 steps`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

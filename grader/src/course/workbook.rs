@@ -1,9 +1,10 @@
 //! A workbook's folders, and the exercises in it.
 
 use super::words::{bare_command, command, command_in};
-use super::{Exercise, Language, Listener, Manifest, Notice};
-use crate::files::{self, shown};
+use super::{Exercise, Language, Manifest};
 use anyhow::{Context, Result, anyhow, bail};
+use files::shown;
+use profiler::{Listener, Notice};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone)]

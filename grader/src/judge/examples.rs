@@ -1,7 +1,8 @@
-//! Small made-up runs, for the unit tests of `judge` and `why`.
+//! Small made-up runs, for the unit tests of `judge`.
 
-use super::{Finding, Run, Standard};
+use super::{Run, Standard};
 use crate::course::{Expected, Manifest, Reference};
+use analysis::findings::Finding;
 use record::{Counters, Curve, Fingerprint, Record, Sample, Training, Work};
 
 pub const MIB: u64 = 1 << 20;

@@ -1,8 +1,8 @@
 //! Whether two runs trained their parameters alike, however those were shared among optimizers.
 
-use super::Finding;
 use super::training::{Done, distance, wrong};
 use crate::course::Tolerance;
+use analysis::findings::Finding;
 use record::Fingerprint;
 
 /// At the twentieth update, rounding has moved a run by at most 0.00015, and a shortcut by 0.036.

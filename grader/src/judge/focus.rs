@@ -1,7 +1,7 @@
 //! Which curve tells the story.
 
-use super::{Counter, Finding, Standard, memory};
-use crate::course::Verdict;
+use super::{Standard, memory};
+use analysis::findings::{Counter, Finding, Verdict};
 use record::Curve;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

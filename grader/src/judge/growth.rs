@@ -1,9 +1,10 @@
 //! The rules for growth: steady growth, and growth that is cleared now and then.
 
+use super::Standard;
 use super::memory::{budget, exact_counters};
-use super::{Climb, Counter, Finding, Measure, Standard, Thirds};
-use crate::course::words::count;
-use crate::course::{Judged, Verdict};
+use crate::course::Judged;
+use analysis::findings::{Climb, Counter, Finding, Measure, Thirds, Verdict};
+use analysis::render::count;
 use record::Curve;
 
 /// A run may rise by this many times the fixed curve's rise.

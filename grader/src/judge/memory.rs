@@ -1,7 +1,8 @@
 //! The rules for what is left behind and for peaks.
 
-use super::{Counter, Finding, Measure, Standard, growth};
-use crate::course::{Judged, Reference, Verdict};
+use super::{Standard, growth};
+use crate::course::{Judged, Reference};
+use analysis::findings::{Counter, Finding, Measure, Verdict};
 use record::Curve;
 
 /// Each device's requested bytes, and the nodes. Unlike block sizes, neither jitters.

@@ -1,28 +1,23 @@
 //! From a run to findings and a verdict. These are pure functions, and none knows an exercise.
 
-mod counter;
 #[cfg(test)]
 pub mod examples;
-mod finding;
 mod fingerprints;
 mod focus;
 mod growth;
 pub mod memory;
 mod notes;
 mod run;
-mod shape;
 #[cfg(test)]
 mod tests;
 pub mod training;
-pub mod unaided;
 
-pub use counter::Counter;
-pub use finding::{Finding, Measure};
 pub use focus::Focus;
 pub use run::{Outcome, Run};
-pub use shape::{Climb, Thirds};
 
-use crate::course::{Exercise, Expected, Manifest, Reference, Source, Verdict};
+use crate::course::{Exercise, Expected, Manifest, Reference, Source};
+use analysis::findings::Verdict;
+use analysis::findings::{Counter, Finding};
 use training::Done;
 
 /// What a run is held to.

@@ -1,7 +1,7 @@
 //! What is worth saying of a run besides its verdict.
 
-use super::{Finding, Measure, Run, Standard, memory};
-use crate::course::Verdict;
+use super::{Run, Standard, memory};
+use analysis::findings::{Finding, Measure, Verdict};
 use record::Curve;
 
 /// A change of less than this share is no progress to speak of.

@@ -1,7 +1,6 @@
 //! What is judged: a program's record, and how the program ended.
 
-use super::Finding;
-use crate::course::Verdict;
+use analysis::findings::{Finding, Verdict};
 use record::{Record, format_bytes};
 use serde::{Deserialize, Serialize};
 

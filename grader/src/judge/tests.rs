@@ -1,6 +1,7 @@
 use super::examples::*;
-use super::{Counter, Focus, Outcome, Run, findings, memory, notes};
-use crate::course::Verdict::{self, *};
+use super::{Focus, Outcome, Run, findings, memory, notes};
+use analysis::findings::Counter;
+use analysis::findings::Verdict::{self, *};
 
 fn verdicts(example: &Example, run: &Run) -> Vec<Verdict> {
     example.findings(run).iter().map(|finding| finding.verdict).collect()

@@ -1,7 +1,8 @@
 //! The rules that keep a flat curve honest: the same work, with the same results.
 
-use super::{Finding, fingerprints};
-use crate::course::{Expected, Tolerance, Verdict};
+use super::fingerprints;
+use crate::course::{Expected, Tolerance};
+use analysis::findings::{Finding, Verdict};
 use record::{NOT_FINITE, Record, Training, Work, Written};
 
 /// For a reported result after at most twenty updates, and after more.

@@ -1,9 +1,9 @@
 //! The course as a whole: its list of exercises, its verdicts, and its hints.
 
-use super::{Line, Tone, blank};
 use crate::course::words::command;
 use crate::course::{Exercise, Status};
 use crate::judge::Graded;
+use analysis::render::{Line, Tone, blank};
 
 pub const ALL_DONE: &str =
     "Every exercise is fixed. The book's field guide takes it from here to PyTorch.";

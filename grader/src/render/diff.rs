@@ -1,7 +1,6 @@
 //! Unified diffs, in colour.
 
-use super::{Line, Tone};
-use crate::course::words::count;
+use analysis::render::{Line, Tone, count};
 
 /// A summary shows this many of the lines that went, and as many of those that came.
 const SUMMARY_LINES: usize = 6;

@@ -1,9 +1,10 @@
 //! A curve as a plot's panel, and its drawing in the terminal.
 
-use super::svg::{Death, Pen, Series};
-use super::{Line, Tone};
 use crate::course::Manifest;
-use crate::judge::{Counter, Focus, Graded};
+use crate::judge::{Focus, Graded};
+use analysis::findings::Counter;
+use analysis::render::svg::{Death, Pen, Series};
+use analysis::render::{Line, Tone};
 use record::chart::{Chart, Panel};
 use record::{Curve, Sample};
 

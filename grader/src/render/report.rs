@@ -1,13 +1,16 @@
-//! One HTML page that needs no network and runs no script.
+//! Exercises as one HTML page: a report, or a student's feedback.
 
-use super::markup::escape;
-use super::{plot, svg, verdict, why};
-use crate::judge::{Counter, Focus, Graded};
-use crate::why::Explanation;
-use record::{Block, Curve, Segment, format_bytes};
+use super::why;
+use super::{plot, verdict};
+use crate::judge::{Focus, Graded};
+use analysis::findings::Counter;
+use analysis::render::html::{document, holders, preformatted, segment_map};
+use analysis::render::markup::escape;
+use analysis::render::svg;
+use analysis::render::why::Room;
+use analysis::why::Explanation;
+use record::Curve;
 use serde::{Deserialize, Serialize};
-
-const MOST_SEGMENTS: usize = 40;
 
 /// One exercise's part of the page.
 #[derive(Serialize, Deserialize)]
@@ -69,32 +72,9 @@ fn index_and_sections(entries: &[Entry], more_headings: &str) -> String {
     )
 }
 
-pub(super) fn document(title: &str, body: &str) -> String {
-    let title = escape(title);
-    format!(
-        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-         <title>{title}</title>\n<style>\n{style}</style>\n<main id=\"top\">\n<h1>{title}</h1>\n\
-         {body}</main>\n</html>\n",
-        style = include_str!("../../templates/report.css"),
-    )
-}
-
 fn badge(graded: &Graded) -> String {
     let (class, mark) = if graded.is_fixed() { ("good", '✓') } else { ("bad", '✗') };
     format!("<strong class=\"{class}\">{mark}&nbsp;{}</strong>", graded.verdict())
-}
-
-pub(super) fn preformatted(heading: &str, text: &str) -> String {
-    format!("<h3>{heading}</h3>\n<pre tabindex=\"0\">{}</pre>\n", escape(text.trim_end()))
-}
-
-/// Each line is a block, so that on a phone it wraps under its own text and not under the sizes.
-pub(super) fn holders(text: &str) -> String {
-    let line = |line: &str| format!("<span>{}</span>\n", escape(line));
-    let lines: String = text.trim_end().lines().map(line).collect();
-    format!("<h3>What holds the memory</h3>\n<pre class=\"holders\">{lines}</pre>\n")
 }
 
 fn section(graded: &Graded, explanation: Option<&Explanation>) -> String {
@@ -117,7 +97,7 @@ fn section(graded: &Graded, explanation: Option<&Explanation>) -> String {
         let lines = why::lines(
             graded,
             Some(explanation),
-            why::Room { width: 2000, height: 60, cuts_code: false },
+            Room { width: 2000, height: 60, cuts_code: false },
         );
         html += &holders(&Vec::from_iter(lines.iter().map(|line| line.text())).join("\n"));
         html += &segment_map(&explanation.on_device().segments);
@@ -166,36 +146,4 @@ fn series(focus: Focus, pen: svg::Pen, title: &str, curve: &Curve) -> svg::Serie
         series.panel.end = series.panel.end.map(|(_, peak)| (peak, 0));
     }
     series
-}
-
-pub(super) fn segment_map(segments: &[Segment]) -> String {
-    let largest = segments.iter().map(|segment| segment.size).max().unwrap_or(1) as f64;
-    let mut html = "<h3>The segments at that moment</h3>\n<p>Solid parts are in use, and hatched parts are free.</p>\n".to_owned();
-    for segment in segments.iter().take(MOST_SEGMENTS) {
-        // Neighbours in use are drawn as one, since a thousand small blocks are thinner than a pixel.
-        let runs = segment.blocks.chunk_by(|a, b| a.origin.is_some() == b.origin.is_some());
-        let draw = |run: &[Block]| {
-            let bytes = run.iter().map(|block| block.size).sum::<u64>();
-            let class = if run[0].origin.is_some() { "used" } else { "free" };
-            format!(
-                "<span class=\"{class}\" style=\"flex:{bytes}\" title=\"{} {class}\"></span>",
-                format_bytes(bytes)
-            )
-        };
-        html += &format!(
-            "<div class=\"segment\"><small>{}, {}</small><div style=\"width:{:.1}%\">{}</div></div>\n",
-            format_bytes(segment.size),
-            escape(&why::pin_text(segment)),
-            100.0 * segment.size as f64 / largest,
-            runs.map(draw).collect::<String>()
-        );
-    }
-    if let Some(rest @ [_, ..]) = segments.get(MOST_SEGMENTS..) {
-        html += &format!(
-            "<p>And {} more, with {}.</p>\n",
-            rest.len(),
-            format_bytes(rest.iter().map(|segment| segment.size).sum())
-        );
-    }
-    html
 }

@@ -1,10 +1,13 @@
 //! One judged exercise, in words.
 
-use super::{Line, Tone, WIDTH, blank, plot};
+use super::plot;
 use crate::course::words::command;
 use crate::course::{Judged, Language};
-use crate::files::shown;
-use crate::judge::{Counter, Graded, memory};
+use crate::judge::{Graded, memory};
+use analysis::findings::Counter;
+use analysis::render::excerpt;
+use analysis::render::{Line, Tone, WIDTH, blank};
+use files::shown;
 use record::format_bytes;
 use std::path::Path;
 
@@ -45,24 +48,6 @@ pub fn budget(graded: &Graded) -> String {
     let budgets: Vec<_> = (0..manifest.device_count()).filter_map(of_device).collect();
     let each = if budgets.len() > 1 { ", device by device" } else { "" };
     format!("{} {} at the peak{each}", budgets.join(" and "), counter.name())
-}
-
-/// The head and the tail of a text, in at most `most` lines.
-pub fn excerpt(text: &str, most: usize) -> Vec<Line> {
-    let mut lines: Vec<_> = text
-        .trim_end()
-        .lines()
-        .map(|line| Tone::Plain.line(format!("  {line}")).cut(400))
-        .collect();
-    if lines.len() > most.max(2) {
-        let head = (most / 2).max(1);
-        let tail = most.saturating_sub(1) / 2;
-        lines.splice(
-            head..lines.len() - tail,
-            [Tone::Faint.line("  [output cut: its head and its tail are shown]")],
-        );
-    }
-    lines
 }
 
 /// The compiler's message, with paths that open from the current folder.

@@ -2,8 +2,8 @@
 
 use super::Sandbox;
 use super::track::Toolchain;
-use crate::files::{self, shown};
 use anyhow::{Context, Result};
+use files::shown;
 use sandbox::Confinement;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};

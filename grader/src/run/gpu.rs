@@ -2,7 +2,6 @@
 //! self-test each load hundreds of megabytes.
 
 use crate::course::Workbook;
-use crate::files;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::time::Duration;

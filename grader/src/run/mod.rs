@@ -2,11 +2,8 @@
 
 mod bench;
 mod gpu;
-mod group;
-mod janitor;
 mod outcome;
 mod parallel;
-mod process;
 mod program;
 pub mod pytorch;
 mod runner;
@@ -14,7 +11,6 @@ mod rust;
 mod sandbox;
 mod task;
 mod track;
-mod usage;
 
 pub use self::sandbox::{Isolation, Sandbox};
 pub use gpu::Gpu;
@@ -24,6 +20,7 @@ pub use rust::packages;
 pub use task::{Reuse, Task, rule_out_stale_references};
 pub use track::track;
 
+use profiler::DeviceChoice;
 use record::Size;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -38,11 +35,4 @@ pub struct Options {
     pub memory_limit: Size,
     pub jobs: Option<NonZeroUsize>,
     pub programs: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum DeviceChoice {
-    Auto,
-    Cpu,
-    Cuda,
 }

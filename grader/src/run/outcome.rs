@@ -1,9 +1,10 @@
 //! What came of a run, put together from its record and its exit.
 
-use super::process::{Ending, Limits};
 use super::track::{FatalError, Track};
 use crate::judge::{Outcome, Run};
 use anyhow::{Result, bail};
+use profiler::process::was_killed;
+use profiler::process::{Ending, Limits};
 use record::{Failure, Record};
 use std::process::ExitStatus;
 
@@ -92,15 +93,4 @@ fn death(
         }
         None => Outcome::Crashed(format!("it ended before `train` had returned ({status})")),
     })
-}
-
-/// By SIGHUP, SIGINT, SIGKILL or SIGTERM. No mistake in a program raises those.
-#[cfg(unix)]
-pub fn was_killed(status: ExitStatus) -> bool {
-    matches!(std::os::unix::process::ExitStatusExt::signal(&status), Some(1 | 2 | 9 | 15))
-}
-
-#[cfg(not(unix))]
-pub fn was_killed(_: ExitStatus) -> bool {
-    false
 }

@@ -1,7 +1,7 @@
 //! Runs jobs on several threads.
 
-use crate::course::{Listener, Notice};
 use anyhow::Result;
+use profiler::{Listener, Notice};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 

@@ -5,13 +5,13 @@
 
 use super::bench::Bench;
 use super::outcome::{self, Trial};
-use super::process::Limits;
 use super::track::{Built, Care, Launch, Toolchain};
 use super::{Gpu, Job, Runner};
 use crate::course::words::command;
-use crate::files::{self, shown};
 use crate::judge::{Outcome, Run};
 use anyhow::{Context, Result, bail};
+use files::shown;
+use profiler::process::Limits;
 use record::Settings;
 use std::fs;
 use std::io::Read;

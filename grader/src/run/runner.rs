@@ -1,13 +1,13 @@
 //! Builds and runs sources, on one device and within the limits.
 
 use super::gpu::{Gpu, SelfTest};
-use super::process::{self, Limits};
 use super::track::{Care, Toolchain, Track, track};
-use super::{DeviceChoice, Options, Program, Sandbox, parallel};
+use super::{Options, Program, Sandbox, parallel};
 use crate::course::{Exercise, RUST, Source, Workbook};
-use crate::files;
 use crate::judge::{Outcome, Run};
 use anyhow::{Result, bail};
+use profiler::DeviceChoice;
+use profiler::process::{self, Limits};
 use record::{Film, Inquiry};
 use std::fs;
 use std::path::PathBuf;

@@ -1,8 +1,8 @@
 //! How students' code is started in a marking.
 
-use super::janitor::Janitor;
-use crate::files::{self, ScratchFolder};
 use anyhow::{Context, Result, anyhow};
+use files::ScratchFolder;
+use profiler::process::Janitor;
 use sandbox::Confinement;
 use std::path::{Path, PathBuf};
 use std::process::Command;

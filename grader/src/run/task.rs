@@ -2,10 +2,10 @@
 
 use super::{Job, Runner};
 use crate::course::{Exercise, Progress, Reference, Source};
-use crate::files::shown;
 use crate::judge::{Graded, Outcome};
-use crate::why::{self, Explanation};
+use analysis::why::{self, Explanation};
 use anyhow::{Result, bail};
+use files::shown;
 use record::{Inquiry, Moment, Record, Scene};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;

@@ -2,13 +2,13 @@
 
 use super::Options;
 use super::bench::Bench;
-use super::process::{Ending, Limits};
 use super::pytorch::PyTorch;
 use super::rust::Rust;
 use crate::course::{Language, PYTORCH, Source, Workbook};
 use crate::judge::Outcome;
-use crate::why::Global;
+use analysis::why::Global;
 use anyhow::Result;
+use profiler::process::{Ending, Limits};
 use record::Settings;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -10,9 +10,9 @@ pub use written::Drawn;
 
 use crate::course::case::Case;
 use crate::course::{LANGUAGES, Workbook};
-use crate::files::{self, shown};
 use crate::render::book;
 use anyhow::{Result, bail};
+use files::shown;
 use plan::Plan;
 
 /// Some pairs of faults edit the same lines, and are passed over. That costs no run.

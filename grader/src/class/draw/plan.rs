@@ -2,7 +2,6 @@
 
 use crate::course::case::{Case, Change};
 use crate::course::{Language, Source};
-use crate::files;
 use anyhow::Result;
 
 /// Random numbers that are the same on every machine and in every release.

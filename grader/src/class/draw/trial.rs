@@ -4,12 +4,12 @@ use super::plan::Plan;
 use super::written;
 use crate::class::{bless, soundness};
 use crate::course::case::{Case, Change};
-use crate::course::{
-    Exercise, Language, Manifest, PYTORCH, RUST, Reference, Source, Verdict, Workbook,
-};
-use crate::judge::{self, Counter, Standard};
-use crate::run::{DeviceChoice, Job, Options, Program, Runner};
+use crate::course::{Exercise, Language, Manifest, PYTORCH, RUST, Reference, Source, Workbook};
+use crate::judge::{self, Standard};
+use crate::run::{Job, Options, Program, Runner};
+use analysis::findings::{Counter, Verdict};
 use anyhow::Result;
+use profiler::DeviceChoice;
 use record::{Curve, DEFAULT_SEED};
 
 /// A fix may peak above the solution by this many bytes, or by this share if that is more.

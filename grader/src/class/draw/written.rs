@@ -4,10 +4,11 @@ use super::Request;
 use super::plan::Plan;
 use super::trial::{Recorded, Version};
 use crate::course::case::Change;
+use crate::course::toml_file::FORMAT;
 use crate::course::{Language, PACKAGE_FILE, PYTORCH, attempts};
-use crate::files::{FORMAT, Tree};
 use crate::run::packages;
 use anyhow::Result;
+use files::Tree;
 
 const CHAPTER: &str = "Blind cases";
 const POINTS: u32 = 10;

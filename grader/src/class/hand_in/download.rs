@@ -3,12 +3,13 @@
 
 use super::kinds::{self, Kind};
 use super::label::Label;
+use crate::archive::unpack;
 use crate::class::people::Person;
 use crate::class::people::matching::List;
 use crate::class::people::names::Name;
 use crate::course::LANGUAGES;
-use crate::files::{name_of, shown, unpack};
 use anyhow::Result;
+use files::{name_of, shown};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 

@@ -7,7 +7,7 @@ use super::label::Label;
 use super::listing::Listing;
 use crate::class::people::Person;
 use crate::class::people::matching::{List, Sign};
-use crate::files::name_of;
+use files::name_of;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 

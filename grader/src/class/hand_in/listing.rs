@@ -1,8 +1,8 @@
 //! What lies in a folder or a zip, below any folders that only wrap it.
 
-use crate::files::unpack::{self, Allowance};
-use crate::files::{self, name_of, shown};
+use crate::archive::unpack::{self, Allowance};
 use anyhow::{Context, Result};
+use files::{name_of, shown};
 use std::path::{Path, PathBuf};
 
 /// For a whole class's zip. Each student's own archives have a smaller one.

@@ -9,7 +9,6 @@ mod search;
 mod sorting;
 
 use crate::course::{Exercise, Language, Source};
-use crate::files;
 use anyhow::{Context, Result, bail};
 use download::Part;
 use likeness::Catalogue;

@@ -1,10 +1,10 @@
 //! Looks through one student's files and archives for programs.
 
 use super::download::Part;
+use crate::archive::unpack::{self, Allowance, CannotWrite};
 use crate::course::{LANGUAGES, Language, parse_name};
-use crate::files::unpack::{self, Allowance, CannotWrite};
-use crate::files::{self, name_of};
 use anyhow::{Result, bail};
+use files::name_of;
 use std::path::{Path, PathBuf};
 
 const MAX_ENTRIES: usize = 20_000;

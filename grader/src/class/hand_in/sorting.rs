@@ -3,7 +3,6 @@
 use super::likeness::{Catalogue, words_of};
 use super::search::{Place, Program, Search, slug_in};
 use crate::course::{LANGUAGES, Language, MAX_SOURCE_BYTES};
-use crate::files;
 use std::path::Path;
 
 /// A source folder, or one file of a program.

@@ -3,9 +3,9 @@
 //! Only what the table of contents leads to is copied, so a draft or a backup beside a page is not.
 
 use crate::course::Exercise;
-use crate::files::{self, Tree};
 use crate::render::book;
 use anyhow::{Context, Result};
+use files::Tree;
 
 /// The folder that links are relative to.
 const PAGES: &str = "book/src/";

@@ -3,9 +3,9 @@
 use super::book;
 use crate::course::words::command_in;
 use crate::course::{Exercise, LANGUAGES, PACKAGE_FILE, PYTORCH, Reference, Workbook, shipped};
-use crate::files::{self, Tree};
 use crate::run::packages;
 use anyhow::Result;
+use files::Tree;
 
 /// What it takes to build the grader and mark these exercises.
 pub fn for_marking(workbook: &Workbook, exercises: &[Exercise]) -> Result<Tree> {

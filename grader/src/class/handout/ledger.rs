@@ -2,9 +2,11 @@
 //! holds nobody's work, and may be replaced.
 
 use super::Handout;
+use crate::course::toml_file;
+use crate::course::toml_file::FORMAT;
 use crate::course::{Exercise, LOCK_FILE};
-use crate::files::{self, FORMAT, Links, Step, Tree, shown};
 use anyhow::{Context, Result, bail};
+use files::{Links, Step, Tree, shown};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs;
@@ -39,7 +41,7 @@ impl Ledger {
         files::remove_abandoned_partials(folder);
         if folder.join(FILE).exists() {
             let mut ledger =
-                Self { folder: folder.to_owned(), ..files::read_toml(&folder.join(FILE))? };
+                Self { folder: folder.to_owned(), ..toml_file::read_toml(&folder.join(FILE))? };
             ledger.settle();
             return Ok(ledger);
         }

@@ -8,8 +8,8 @@ pub mod update;
 pub use ledger::Ledger;
 
 use crate::course::{Exercise, Workbook, parse_name};
-use crate::files::{self, Tree, shown};
 use anyhow::Result;
+use files::{Tree, shown};
 use std::collections::BTreeMap;
 use std::path::Path;
 

@@ -1,11 +1,11 @@
 //! A student brings a newer handout into the one that has their work.
 
 use super::{Handout, Ledger, install, ledger};
+use crate::archive::unpack::{self, Allowance};
 use crate::course::{Workbook, shipped};
-use crate::files::unpack::{self, Allowance};
-use crate::files::{self, Links, ScratchFolder, Step, shown};
 use crate::render::book;
 use anyhow::{Context, Result, bail, ensure};
+use files::{Links, ScratchFolder, Step, shown};
 use std::path::{Path, PathBuf};
 
 const ALLOWANCE: Allowance = Allowance::new(256 << 20, 20_000);

@@ -6,8 +6,8 @@ use crate::class::hand_in::{HandIn, Reader};
 use crate::class::people::Person;
 use crate::class::people::matching::List;
 use crate::course::{Exercise, Workbook};
-use crate::files::shown;
 use anyhow::{Result, ensure};
+use files::shown;
 use std::ops::Range;
 use std::path::Path;
 

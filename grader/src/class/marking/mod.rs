@@ -12,10 +12,11 @@ use super::journal::{Journal, Judgement};
 use super::marks::Marks;
 use super::people::Person;
 use crate::course::{Exercise, LANGUAGES, Reference, Source, Workbook};
-use crate::files::{self, ScratchFolder};
-use crate::run::{DeviceChoice, Isolation, Job, Options, Runner, Sandbox};
+use crate::run::{Isolation, Job, Options, Runner, Sandbox};
 use anyhow::{Context, Result, bail};
 use class::Class;
+use files::ScratchFolder;
+use profiler::DeviceChoice;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 

@@ -5,7 +5,7 @@ use super::{Judgements, Question};
 use crate::class::hand_in::Work;
 use crate::class::journal::Judgement;
 use crate::class::marks::{Mark, Status, Student};
-use crate::course::Verdict;
+use analysis::findings::Verdict;
 use std::collections::BTreeMap;
 
 pub fn students(class: &Class, judgements: &Judgements) -> Vec<Student> {

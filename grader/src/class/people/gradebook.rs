@@ -7,7 +7,6 @@ use super::sheet::{Row, Sheet};
 use super::{Person, heading, numbers};
 use crate::class::marks::{Marks, Student, tidy};
 use crate::course::{Workbook, backup};
-use crate::files;
 use anyhow::{Result, ensure};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

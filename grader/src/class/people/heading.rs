@@ -3,8 +3,8 @@
 use super::moodle;
 use super::roster::Columns;
 use super::sheet::Sheet;
-use crate::files::shown;
 use anyhow::{Result, bail};
+use files::shown;
 use std::path::Path;
 
 pub fn find(sheet: &Sheet, columns: &Columns, name: &str, path: &Path) -> Result<usize> {

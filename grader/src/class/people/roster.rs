@@ -3,8 +3,8 @@
 use super::Person;
 use super::moodle::{self, Export, Worksheet};
 use super::sheet::{Row, Sheet};
-use crate::files::shown;
 use anyhow::{Result, bail, ensure};
+use files::shown;
 use std::path::Path;
 
 const MAX_STUDENTS: usize = 5000;

@@ -1,9 +1,9 @@
 //! A CSV file, however a spreadsheet saved it. Each cell knows its bytes, so that one column can be
 //! changed and all the rest left as it was.
 
-use crate::files::{self, shown};
 use anyhow::{Result, anyhow, bail};
 use csv_core::ReadFieldResult;
+use files::shown;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;

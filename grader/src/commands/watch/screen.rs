@@ -1,9 +1,12 @@
 //! What watch mode shows, laid out for the terminal's size.
 
 use super::{State, View};
-use crate::files::shown;
 use crate::judge::Graded;
-use crate::render::{Line, Tone, bar, blank, course, plot, verdict, why};
+use crate::render::why;
+use crate::render::{course, plot, verdict};
+use analysis::render::why::Room;
+use analysis::render::{Line, Tone, bar, blank, excerpt};
+use files::shown;
 
 /// A plot needs this many lines for its labels, and at least this many rows.
 const PLOT_LABELS: usize = 4;
@@ -52,16 +55,14 @@ fn body(state: &State, width: usize, room: usize) -> Vec<Line> {
             rows.iter().map(|row| row.cut(width)).collect()
         }
         (_, Some(Err(error))) => Tone::Bad.wrapped("The grader failed: ", error, width),
-        (View::Why, Some(Ok((graded, Some(explanation))))) => why::lines(
-            graded,
-            explanation.as_ref(),
-            why::Room { width, height: room, cuts_code: true },
-        ),
+        (View::Why, Some(Ok((graded, Some(explanation))))) => {
+            why::lines(graded, explanation.as_ref(), Room { width, height: room, cuts_code: true })
+        }
         (View::Why, _) => vec![blank(), Tone::Faint.line("Looking for what holds the memory…")],
         (View::Output, Some(Ok((graded, _)))) if graded.run.output.trim().is_empty() => {
             vec![Tone::Faint.line("The program printed nothing.")]
         }
-        (View::Output, Some(Ok((graded, _)))) => verdict::excerpt(&graded.run.output, usize::MAX),
+        (View::Output, Some(Ok((graded, _)))) => excerpt(&graded.run.output, usize::MAX),
         (_, result) => {
             let exercise = state.exercise();
             let mut lines = Tone::Plain.wrapped("", exercise.symptom(), width);

@@ -1,6 +1,6 @@
 //! Takes the terminal over, and gives it back however the program ends.
 
-use crate::render::Line;
+use analysis::render::Line;
 use anyhow::{Context, Result};
 use crossterm::{cursor, execute, queue, terminal};
 use std::io::{Write, stdout};

@@ -1,7 +1,7 @@
 //! A run's scenes, as the book's `steps.js` plays them, and as still pictures.
 
 use crate::course::Source;
-use crate::render::markup::escape;
+use analysis::render::markup::escape;
 use record::{ActionKind, Block, DeviceScene, Link, Origin, Scene, Segment, format_bytes};
 use serde::Serialize;
 use serde_json::json;

@@ -2,7 +2,7 @@
 
 use super::SUMMARY;
 use crate::course::Exercise;
-use crate::render::markup::escape_markdown;
+use analysis::render::markup::escape_markdown;
 use anyhow::{Context, Result};
 
 /// Search indexes this in place of the exercises' own pages, which have their answers too.

@@ -10,13 +10,12 @@ mod twin;
 pub use lists::LISTS;
 pub use parts::question_files;
 
+pub use crate::course::lesson::SUMMARY;
 use crate::course::{Exercise, Workbook};
-use crate::files;
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub const SUMMARY: &str = "book/src/SUMMARY.md";
 pub const GENERATED: &str = "book/src/generated";
 const ANSWER_START: &str = "<!-- answer -->";
 const ANSWER_END: &str = "<!-- /answer -->";

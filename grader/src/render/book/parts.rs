@@ -2,10 +2,11 @@
 
 use super::{GENERATED, files_of_the_question, page_path, twin, without_answers};
 use crate::course::{Exercise, PYTORCH, RUST, Reference};
-use crate::files;
-use crate::judge::{Counter, Focus, Standard, Thirds};
-use crate::render::markup::{escape, escape_markdown};
-use crate::render::{plot, svg};
+use crate::judge::{Focus, Standard};
+use crate::render::plot;
+use analysis::findings::{Counter, Thirds};
+use analysis::render::markup::{escape, escape_markdown};
+use analysis::render::svg;
 use anyhow::Result;
 use record::{Curve, Sample};
 use std::path::Path;

@@ -1,10 +1,11 @@
 //! The figures of an exercise on the engine, beside those in PyTorch.
 
+use crate::course::toml_file;
 use crate::course::{Exercise, Judged, Reference};
-use crate::files::{self, shown};
-use crate::judge::{Counter, Thirds};
-use crate::render::markup::escape_markdown;
+use analysis::findings::{Counter, Thirds};
+use analysis::render::markup::escape_markdown;
 use anyhow::{Context, Result, ensure};
+use files::shown;
 use record::{Curve, format_bytes};
 use serde::Deserialize;
 use std::path::Path;
@@ -33,7 +34,7 @@ pub fn of_recording(exercise: &Exercise, solution: &Path) -> Result<String> {
     let again =
         || format!("{} is not a recording of format 1; run pytorch/record-twins", shown(&path));
     let twin: Recording = serde_json::from_str(&files::read_text(&path)?).with_context(again)?;
-    ensure!(twin.format == files::FORMAT, again());
+    ensure!(twin.format == toml_file::FORMAT, again());
     let name = format!("PyTorch {}", escape_markdown(&twin.pytorch));
     table(exercise, &name, &twin.buggy, &twin.fixed)
 }

@@ -1,101 +1,23 @@
-//! The probe and its two libraries, which the grader carries inside itself.
+//! The profiler's kit, with what an exercise needs besides.
 
-use crate::files::{self, ScratchFolder, archive};
-use crate::run::janitor::Janitor;
-use anyhow::{Context, Result};
-use std::ffi::OsString;
+use anyhow::Result;
+use include_dir::{Dir, include_dir};
+use profiler::kit;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-/// `build.rs` makes it. It has the libraries only on Linux.
-const PACKED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kit.zip"));
-const START: &str = "import sys; sys.path[0] = sys.argv[1] + '/leaklings_probe'; from leaklings.launch import main; main(sys.argv[2])";
+static COURSE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../python/leaklings_course");
+const LAB: &[u8] = include_bytes!("../../../../pytorch/lab.py");
 
-/// Unpacks the kit below `parent`, where it lasts, or mends it there. Returns its folder.
+/// Unpacks it below `parent`, where it lasts, or mends it there. Returns its folder.
 pub fn install(parent: &Path) -> Result<PathBuf> {
-    let folder = parent.join(format!("kit-{}", &files::digest([PACKED])[..16]));
-    for (name, contents) in archive::unzip(PACKED, |_| true)? {
-        files::update(&folder.join(name), &contents)?;
+    let mut contents = kit::contents();
+    kit::add_package(&mut contents, "leaklings_course", &COURSE);
+    contents.insert(format!("{}/leaklings_course/lab.py", kit::PACKAGES), LAB.to_vec());
+
+    let parts = contents.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]);
+    let folder = parent.join(format!("kit-{}", &files::digest(parts)[..16]));
+    for (name, bytes) in contents {
+        files::update(&folder.join(name), &bytes)?;
     }
     Ok(folder)
-}
-
-/// The kit, unpacked for one run, in a folder that also takes all that the run writes.
-pub struct Kit {
-    janitor: Janitor,
-    _scratch: ScratchFolder,
-    pub folder: PathBuf,
-    pub python: PathBuf,
-    variables: Vec<(&'static str, OsString)>,
-    preloaded: Vec<PathBuf>,
-}
-
-impl Kit {
-    pub fn unpack(python: &Path) -> Result<Self> {
-        let scratch = ScratchFolder::new(&std::env::temp_dir(), "leaklings-why-")
-            .context("no temporary folder can be made; set TMPDIR")?;
-        let janitor = Janitor::of(&[scratch.path()])?;
-        let folder =
-            if cfg!(unix) { scratch.path().canonicalize()? } else { scratch.path().to_owned() };
-        for (name, contents) in archive::unzip(PACKED, |_| true)? {
-            files::write_new(&folder.join(name), &contents)?;
-        }
-        let (variables, preloaded) = (Vec::new(), Vec::new());
-        Ok(Self {
-            janitor,
-            _scratch: scratch,
-            folder,
-            python: python.to_owned(),
-            variables,
-            preloaded,
-        })
-    }
-
-    pub fn set(&mut self, variable: &'static str, value: impl Into<OsString>) {
-        self.variables.push((variable, value.into()));
-    }
-
-    /// Has the run load one of the kit's libraries before all others. Returns its path.
-    pub fn preload(&mut self, library: &str) -> PathBuf {
-        self.preloaded.push(self.folder.join(library));
-        self.folder.join(library)
-    }
-
-    pub fn simulate(&mut self, gpus: usize, capacity: u64) {
-        self.preload("nullcuda/libcuda.so.1");
-        let visible = Vec::from_iter((0..gpus).map(|index| index.to_string())).join(",");
-        self.set("CUDA_VISIBLE_DEVICES", visible);
-        self.set("NULLCUDA_DEVICES", gpus.to_string());
-        self.set("NULLCUDA_BYTES", capacity.to_string());
-    }
-
-    /// What starts the run. The kit must outlast that.
-    pub fn command(&self) -> Result<Command> {
-        let mut command = Command::new(&self.python);
-        command
-            .args(["-B", "-u", "-c", START])
-            .arg(&self.folder)
-            .arg(self.folder.join("settings.json"));
-        // So that sets of strings are in the same order in both runs.
-        command.env("PYTHONHASHSEED", std::env::var_os("PYTHONHASHSEED").unwrap_or("0".into()));
-        command.env("TORCHDYNAMO_DISABLE", "1").env("PYTHONIOENCODING", "utf-8:replace");
-        command.envs(self.variables.iter().cloned());
-        self.janitor.mark(&mut command);
-
-        // `LD_PRELOAD` cannot have a space in a path, so it has the names alone.
-        let names = self.preloaded.iter().filter_map(|path| path.file_name().map(PathBuf::from));
-        let folders = self.preloaded.iter().filter_map(|path| path.parent().map(PathBuf::from));
-        if !self.preloaded.is_empty() {
-            command.env("LD_PRELOAD", in_front_of("LD_PRELOAD", names)?);
-            command.env("LD_LIBRARY_PATH", in_front_of("LD_LIBRARY_PATH", folders)?);
-        }
-        Ok(command)
-    }
-}
-
-fn in_front_of(variable: &str, ours: impl Iterator<Item = PathBuf>) -> Result<OsString> {
-    let theirs = std::env::var_os(variable).filter(|value| !value.is_empty());
-    let all = ours.chain(theirs.iter().flat_map(std::env::split_paths));
-    std::env::join_paths(all)
-        .context("the temporary folder has a colon in its path; set TMPDIR to another")
 }

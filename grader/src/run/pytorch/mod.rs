@@ -1,24 +1,9 @@
-//! PyTorch: the course's second track, and a user's own script under the probe.
+//! The PyTorch track. Its programs run in real PyTorch, on the profiler's simulated GPU.
 
-#[cfg(not(target_os = "linux"))]
-mod elsewhere;
-mod faults;
-#[cfg(target_os = "linux")]
-mod guard;
 mod kit;
-mod python;
-mod script;
-mod self_test;
-mod settings;
+pub mod python;
 mod track;
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), path = "cold.rs")]
 mod warm;
 
-#[cfg(not(target_os = "linux"))]
-use elsewhere::{guard, warm};
-pub use python::{Python, set_up};
-pub use script::{Probe, Request};
 pub use track::PyTorch;
-
-const NEEDS_LINUX: &str = "without an NVIDIA GPU, PyTorch's memory can be simulated only on Linux.\n\
-    Open the workbook in its dev container (.devcontainer/), or in WSL on Windows. A memory snapshot can be read here as it is.";

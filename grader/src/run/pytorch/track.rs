@@ -1,17 +1,18 @@
-//! The PyTorch track. Its programs run in real PyTorch, on the simulated GPU of `python/leaklings_course`.
+//! Prepares, checks and runs a PyTorch exercise. `python/leaklings_course` is the other half.
 
-use super::faults::Evidence;
-use super::python::Python;
-use super::{kit, self_test, warm};
+use super::warm;
+use super::{kit, python};
 use crate::course::{PYTORCH, Source, Workbook};
-use crate::files::{self, ScratchFolder, shown};
 use crate::judge::Outcome;
 use crate::run::Options;
 use crate::run::bench::Bench;
-use crate::run::process::{self, Ending, Limits};
 use crate::run::track::{Built, Care, FatalError, Launch, Template, Toolchain, Track};
-use crate::why::Global;
+use analysis::why::Global;
 use anyhow::{Context, Result, bail, ensure};
+use files::{ScratchFolder, shown};
+use profiler::faults::Evidence;
+use profiler::process::{self, Ending, Limits};
+use profiler::self_test;
 use record::{Inquiry, Moment, Record, Settings};
 use std::path::Path;
 use std::process::Command;
@@ -53,7 +54,7 @@ impl Track for PyTorch {
         workbook: &Workbook,
         options: &Options,
     ) -> Result<Vec<(&'static str, String)>> {
-        let python = Python::for_the_course(options.python.as_deref(), workbook.listener)?;
+        let python = python::for_the_course(options.python.as_deref(), workbook.listener)?;
         let place = format!("{}, at {}", python.version(), shown(&python.program));
         Ok(vec![("Python", place), ("PyTorch", python.pytorch().to_owned())])
     }
@@ -73,7 +74,7 @@ impl Track for PyTorch {
             return Ok(toolchain.clone());
         }
         warm::dismiss_all();
-        let python = Python::for_the_course(options.python.as_deref(), workbook.listener)?;
+        let python = python::for_the_course(options.python.as_deref(), workbook.listener)?;
         let kit = kit::install(&workbook.cache_folder().join(PYTORCH.name))?;
         let key = format!("{} {} {}", files::name_of(&kit), python.version(), python.pytorch());
         // A bare name is looked for on the PATH. Any other must hold in the run's own folder.
@@ -92,7 +93,9 @@ impl Track for PyTorch {
             parts,
             is_pinned: python.is_pinned(),
         };
-        self_test::if_untested(&python, workbook.listener, || run_self_test(&toolchain))?;
+        self_test::if_untested(&python, &python::frontend(workbook.listener), || {
+            run_self_test(&toolchain)
+        })?;
         Ok(prepared.insert(toolchain).clone())
     }
 

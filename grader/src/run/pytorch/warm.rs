@@ -4,8 +4,8 @@
 //! ends when its input closes, however the grader ends. `python/leaklings_course/server.py` has the protocol.
 
 use crate::course::words::bare_command;
-use crate::run::process::{self, Ending, Limits, Running};
 use anyhow::{Context, Result, bail, ensure};
+use profiler::process::{self, Ending, Limits, Running};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use sandbox::Confinement;
 use std::io::{BufRead, BufReader, IoSlice, Write};

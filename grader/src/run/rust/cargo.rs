@@ -3,9 +3,9 @@
 use super::inputs::Inputs;
 use super::tools::Tools;
 use crate::course::{Workbook, words};
-use crate::files::{self, shown};
-use crate::run::group::Group;
 use anyhow::{Context, Result, bail};
+use files::shown;
+use profiler::process::Group;
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader};

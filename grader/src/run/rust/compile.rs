@@ -3,12 +3,12 @@
 use super::tools::{joined, rust_flags};
 use crate::course::words::command;
 use crate::course::{RUST, Source};
-use crate::files::{self, Links, Step, shown};
 use crate::judge::Outcome;
 use crate::run::bench::Bench;
-use crate::run::process::{self, Ending, Limits};
 use crate::run::track::{Built, Toolchain};
 use anyhow::{Context, Result, bail};
+use files::{Links, Step, shown};
+use profiler::process::{self, Ending, Limits};
 use record::CRATE_NAME;
 use std::fs;
 use std::path::{Component, Path, PathBuf};

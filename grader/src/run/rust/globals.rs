@@ -1,7 +1,7 @@
 //! Finds a source's statics and thread-locals. A backtrace shows their types, and never their names.
 
 use crate::course::{RUST, Source};
-use crate::why::{Global, GlobalKind};
+use analysis::why::{Global, GlobalKind};
 use record::Place;
 use std::collections::{BTreeSet, HashMap};
 

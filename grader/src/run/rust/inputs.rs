@@ -3,8 +3,8 @@
 use super::packages;
 use super::tools::{self, Tools};
 use crate::course::{LOCK_FILE, PACKAGE_FILE, RUST, Workbook};
-use crate::files::{self, Links, Step, shown};
 use anyhow::{Context, Result};
+use files::{Links, Step, shown};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;

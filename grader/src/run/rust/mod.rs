@@ -10,11 +10,11 @@ mod tools;
 
 use super::Options;
 use super::bench::Bench;
-use super::process::{self, Ending, Limits};
 use super::track::{Built, Care, FatalError, Launch, Template, Toolchain, Track};
 use crate::course::{RUST, Source, Workbook};
-use crate::why::Global;
+use analysis::why::Global;
 use anyhow::Result;
+use profiler::process::{self, Ending, Limits};
 use std::sync::atomic::AtomicBool;
 
 pub struct Rust;

@@ -1,10 +1,10 @@
 //! Each exercise and each solution is a cargo package too, for editors and for `cargo run -p SLUG`.
 
 use crate::course::{Exercise, LOCK_FILE, PACKAGE_FILE, RUST, Workbook, case};
-use crate::files::{self, Tree};
 use crate::run::bench::Bench;
 use crate::run::track::Template;
 use anyhow::{Context, Result};
+use files::Tree;
 use std::process::Command;
 use toml_edit::{DocumentMut, Item, Table};
 
@@ -18,7 +18,7 @@ const FIX: [(&str, &str); 2] = [
 const RESERVED: &str = "alloc build core deps examples incremental proc_macro std test abstract as async await become box \
     break const continue crate do dyn else enum extern false final fn for gen if impl in let loop macro match mod move mut \
     override priv pub ref return self static struct super trait true try type typeof unsafe unsized use virtual where \
-    while yield con prn aux nul grader kindling lab record standin cases mystery";
+    while yield con prn aux nul analysis files grader kindling lab leaklings profiler record standin cases mystery";
 
 fn solution_package(slug: &str) -> String {
     format!("{slug}_solution")
@@ -111,7 +111,7 @@ pub fn is_built_from(path: &str) -> bool {
         [.., PACKAGE_FILE | "build.rs"] => true,
         ref parts => {
             let is_source = parts.contains(&"src") || parts.contains(&"driver");
-            is_source && ["rs", "cu", "ptx", "cpp", "h"].contains(&ending)
+            is_source && ["rs", "cu", "ptx", "cpp", "h", "css"].contains(&ending)
         }
     }
 }

@@ -1,0 +1,11 @@
+//! Makes findings and explanations into text, JSON, SVG and HTML.
+
+pub mod html;
+pub mod job_page;
+pub mod json;
+mod line;
+pub mod markup;
+pub mod svg;
+pub mod why;
+
+pub use line::{Line, Tone, WIDTH, bar, blank, count, excerpt, printable};

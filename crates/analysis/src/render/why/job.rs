@@ -1,0 +1,330 @@
+//! A user's own job, in words.
+
+use super::job_charts::charts;
+use super::paths::{self, Quoter};
+use super::{Page, place, segments};
+use crate::findings::{Counter, Verdict};
+use crate::render::{Line, Tone, WIDTH, blank, count};
+use crate::why::Lesson;
+use crate::why::{Diagnosis, Explanation, Input, Split};
+use record::script::{Ending, StepKind};
+use record::{Moment, format_bytes};
+
+pub struct Report<'a> {
+    pub diagnosis: &'a Diagnosis,
+    /// The code on a line of one of the user's files.
+    pub code: &'a dyn Fn(&str, u32) -> Option<String>,
+    /// The book's page on the cause, if one was found.
+    pub lesson: Option<Lesson>,
+    pub width: usize,
+}
+
+impl Report<'_> {
+    /// All of it, for the terminal.
+    pub fn lines(&self) -> Vec<Line> {
+        paragraphs([self.heading(), self.chart(), self.body()])
+    }
+
+    /// What comes below the curve.
+    pub fn body(&self) -> Vec<Line> {
+        let Diagnosis { problem, peak, segments, .. } = self.diagnosis;
+        // Where something is wrong, the holders of that are the news, and those of the peak much the same.
+        let is_a_snapshot = self.diagnosis.script.is_none();
+        let peak_holders = peak.as_ref().filter(|_| problem.is_none() || is_a_snapshot);
+        let blocks_at_the_end = segments.as_ref().filter(|_| is_a_snapshot && peak.is_none());
+        paragraphs([
+            self.findings(),
+            problem.iter().flat_map(|problem| self.explained(problem)).collect(),
+            self.peak(),
+            peak_holders
+                .into_iter()
+                .chain(blocks_at_the_end)
+                .flat_map(|it| self.explained(it))
+                .collect(),
+            segments.iter().flat_map(|moment| self.segments(moment)).collect(),
+            self.lesson(),
+            self.limits(),
+        ])
+    }
+
+    pub(super) fn text(&self, tone: Tone, text: &str) -> Vec<Line> {
+        tone.wrapped("", text, self.width)
+    }
+
+    fn page<'a>(&'a self, explanation: &'a Explanation) -> Page<'a> {
+        Page {
+            explanation,
+            code: self.code,
+            width: self.width,
+            cuts_code: false,
+            most_holders: 8,
+            most_parts: 6,
+        }
+    }
+
+    /// What was run or read, and what its steps are.
+    pub fn heading(&self) -> Vec<Line> {
+        let Diagnosis { name, input, script, curve, .. } = self.diagnosis;
+        let steps = count(curve.last_step(), "step");
+        let Input::Script { pytorch, is_simulated, .. } = input else {
+            let found = match input {
+                Input::Snapshot { timeline: None } => {
+                    "It has no history, so it shows one moment.".to_owned()
+                }
+                _ if curve.last_step() == 0 => {
+                    "No steps were found in it: nothing repeats.".to_owned()
+                }
+                _ => format!("Its history has {steps}."),
+            };
+            return [
+                self.text(Tone::Heading, &format!("{name}: a memory snapshot")),
+                self.text(Tone::Plain, &found),
+            ]
+            .concat();
+        };
+
+        let script = script.clone().unwrap_or_default();
+        let on = match &script.gpu {
+            Some(gpu) if !is_simulated => format!("on {gpu}"),
+            _ if *is_simulated => "on a simulated GPU".to_owned(),
+            _ => "on the GPU".to_owned(),
+        };
+        let mut lines = self.text(Tone::Heading, &format!("{name}: PyTorch {pytorch}, {on}"));
+        if let Some(source) = script.step_source {
+            let what = match source.kind {
+                StepKind::Optimizer => "an update of the optimizer",
+                StepKind::Loop => "an iteration of the loop",
+                StepKind::Calls => "a call of the model",
+                StepKind::Tokens => "a token that is generated",
+            };
+            let at = source
+                .places
+                .first()
+                .map(|it| format!(" at {}:{}", it.file, it.line))
+                .unwrap_or_default();
+            let end = if script.ending == Ending::Stopped {
+                " It was stopped there; see `--steps`."
+            } else {
+                ""
+            };
+            lines.extend(self.text(Tone::Plain, &format!("{steps}, each {what}{at}.{end}")));
+        } else if self.diagnosis.has_run() {
+            lines.extend(
+                self.text(
+                    Tone::Plain,
+                    "No steps were found: no optimizer ran, and no loop repeated.",
+                ),
+            );
+        }
+        lines
+    }
+
+    fn chart(&self) -> Vec<Line> {
+        let Some(chart) = charts(self.diagnosis).into_iter().next() else { return Vec::new() };
+        let drawing =
+            chart.lines(self.width.min(WIDTH), 8).into_iter().map(|line| Tone::Plain.line(line));
+        drawing.chain([Tone::Faint.line(chart.legend())]).collect()
+    }
+
+    fn findings(&self) -> Vec<Line> {
+        let diagnosis = self.diagnosis;
+        let mut lines = Vec::new();
+        if diagnosis.findings.is_empty() {
+            let text = match diagnosis.summary().growth_per_step {
+                Some(0) => "Nothing piles up from step to step.".to_owned(),
+                Some(bytes) => format!(
+                    "Memory grows {} a token, as a KV cache does by design.",
+                    format_bytes(bytes)
+                ),
+                None => {
+                    "Nothing wrong was seen, but it takes three steps to see growth.".to_owned()
+                }
+            };
+            lines.extend(Tone::Good.wrapped("✓ steady: ", &text, self.width));
+        }
+        for finding in &diagnosis.findings {
+            lines.extend(Tone::Bad.wrapped(
+                &format!("✗ {}: ", finding.verdict),
+                &finding.message,
+                self.width,
+            ));
+            if matches!(finding.verdict, Verdict::Crashed | Verdict::Timeout) {
+                lines.extend(self.failure());
+            }
+        }
+        lines
+    }
+
+    fn explained(&self, explanation: &Explanation) -> Vec<Line> {
+        let page = self.page(explanation);
+        let mut lines = self.text(Tone::Heading, &self.moment(explanation));
+        match explanation.moment {
+            Moment::Heap { .. } => {
+                let mut quoter = Quoter::new(&page);
+                for growth in explanation.heap.iter().take(page.most_holders) {
+                    let path = growth.path.as_deref().unwrap_or_default();
+                    lines.extend(page.row(
+                        Tone::Plain,
+                        growth.bytes,
+                        &format!("a step in {path}, a library's global"),
+                    ));
+                    lines.extend(quoter.lines(growth.lines.iter().take(2).cloned()));
+                }
+            }
+            Moment::Reserved { .. } => lines.extend(segments::lines(&page)),
+            Moment::OutOfMemory => lines.extend(self.shortage(&page)),
+            _ => lines.extend(paths::lines(&page)),
+        }
+        lines
+    }
+
+    /// The holders, and the sum that shows why the request failed.
+    fn shortage(&self, page: &Page<'_>) -> Vec<Line> {
+        let Explanation { scene, .. } = page.explanation;
+        let mut lines = paths::lines(page);
+        lines.extend(segments::unusable(page));
+        let Some(request) = &scene.request else { return lines };
+        lines.extend(page.row(
+            Tone::Bad,
+            request.size,
+            &format!("more was wanted by {}", place(&request.origin)),
+        ));
+        lines.extend(Quoter::new(page).stack(&request.origin, &scene.callers));
+
+        let device = page.explanation.on_device();
+        let [allocated, unusable, wanted] =
+            [device.counters.allocated, device.free_bytes(), request.size];
+        let sum = format!(
+            "{} allocated + {} reserved but unusable + {} wanted = {}, which is more than it could have.",
+            format_bytes(allocated),
+            format_bytes(unusable),
+            format_bytes(wanted),
+            format_bytes(device.counters.reserved.saturating_add(wanted))
+        );
+        lines.extend(self.text(Tone::Plain, &sum));
+        if page.explanation.is_fragmented() {
+            lines.push(blank());
+            lines
+                .extend(self.text(Tone::Heading, "There was room, but in pieces (fragmentation):"));
+            lines.extend(segments::lines(page));
+        }
+        lines
+    }
+
+    fn moment(&self, explanation: &Explanation) -> String {
+        let Explanation { moment, scene, device, .. } = explanation;
+        let on =
+            if scene.devices.len() > 1 { format!(" on device {device}") } else { String::new() };
+        let last = self.diagnosis.curve.last_step();
+        let during = match scene.steps {
+            Some(done) if done < last => format!(", during step {}", done + 1),
+            Some(done) if done > 0 => format!(", after step {done}"),
+            _ => String::new(),
+        };
+        let running = scene
+            .request
+            .as_ref()
+            .map(|it| format!(", in {}", place(&it.origin)))
+            .unwrap_or_default();
+        match moment {
+            Moment::LastStep => format!("After step {last}{on}, what has been growing:"),
+            Moment::Heap { .. } => "On the host, what has been growing:".to_owned(),
+            Moment::End => format!("At the end{on}:"),
+            Moment::Allocated { .. } => format!("At the peak{on}{during}{running}:"),
+            Moment::Reserved { .. } => format!("When the most was reserved{on}{during}:"),
+            Moment::OutOfMemory if last == 0 => format!("When it ran out{on}:"),
+            Moment::OutOfMemory => format!("When it ran out{on}, after {}:", count(last, "step")),
+        }
+    }
+
+    fn segments(&self, explanation: &Explanation) -> Vec<Line> {
+        let when = if explanation.moment == Moment::End {
+            "at the end"
+        } else {
+            "when the most was reserved"
+        };
+        let page = Page { most_holders: 4, ..self.page(explanation) };
+        [
+            self.text(Tone::Heading, &format!("The segments {when}, and what pins them:")),
+            segments::lines(&page),
+        ]
+        .concat()
+    }
+
+    fn peak(&self) -> Vec<Line> {
+        let summary = self.diagnosis.summary();
+        let (Some(requested), Some(reserved @ 1..)) =
+            (summary.peak_requested, summary.peak_reserved)
+        else {
+            return Vec::new();
+        };
+        let in_use = match summary.peak_allocated {
+            Some(allocated) => format!("{} allocated", format_bytes(allocated)),
+            None => format!("{} requested", format_bytes(requested)),
+        };
+        let text =
+            format!("The peak is {in_use}, and {} reserved.{}", format_bytes(reserved), self.fit());
+        let mut lines = self.text(Tone::Heading, &text);
+        if let Some(Split {
+            parameters,
+            gradients,
+            optimizer_state,
+            saved_activations,
+            workspace,
+            rest,
+        }) = self.diagnosis.split()
+        {
+            let rows = [
+                (parameters, "parameters"),
+                (gradients, "gradients"),
+                (optimizer_state, "optimizer state"),
+                (saved_activations, "saved activations"),
+                (workspace, "cuBLAS's workspaces"),
+                (rest, "the rest: inputs, outputs and working memory"),
+            ];
+            lines.extend(rows.map(|(bytes, name)| {
+                Tone::Plain.line(format!("{:>9}  {name}", format_bytes(bytes)))
+            }));
+        }
+        lines
+    }
+
+    /// Whether it fits the capacity that the user has named.
+    fn fit(&self) -> String {
+        let Diagnosis { input, findings, curve, device, script, .. } = self.diagnosis;
+        let Input::Script { gpu_memory: Some(capacity), unlimited, .. } = input else {
+            return String::new();
+        };
+        let capacity = format_bytes(*capacity);
+        let has = |verdict| findings.iter().any(|finding| finding.verdict == verdict);
+        let is_cut_short = script.as_ref().is_some_and(|script| script.ending == Ending::Stopped);
+        match unlimited {
+            Some(whole) if !whole.out_of_memory => format!(
+                " It does not fit in {capacity}: with more, it peaks at {} allocated, and {} reserved.",
+                format_bytes(Counter::Allocated.highest(whole, *device)),
+                format_bytes(Counter::Reserved.highest(whole, *device))
+            ),
+            _ if has(Verdict::OutOfMemory) => format!(" It does not fit in {capacity}."),
+            _ if !self.diagnosis.has_run() => String::new(),
+            _ if has(Verdict::Grows) => format!(" It fits in {capacity} so far, but it grows."),
+            _ if is_cut_short => {
+                format!(" Its first {} fit in {capacity}.", count(curve.last_step(), "step"))
+            }
+            _ => format!(" It fits in {capacity}."),
+        }
+    }
+
+    fn lesson(&self) -> Vec<Line> {
+        let Some(lesson) = &self.lesson else { return Vec::new() };
+        Tone::Code.wrapped(
+            "Lesson: ",
+            &format!("\"{}\", in {}", lesson.title, lesson.address),
+            self.width,
+        )
+    }
+}
+
+/// Joins the parts that have any lines, with a blank one between them.
+fn paragraphs(parts: impl IntoIterator<Item = Vec<Line>>) -> Vec<Line> {
+    Vec::from_iter(parts.into_iter().filter(|lines| !lines.is_empty())).join(&blank())
+}

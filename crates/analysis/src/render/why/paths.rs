@@ -1,0 +1,270 @@
+//! The holders of a user's own job, root first: a row for each way from a variable to memory.
+
+use super::holder::amount;
+use super::{MARGIN, Page, beside, place};
+use crate::findings::Counter;
+use crate::render::{Line, Tone, count};
+use crate::why::{Holder, How, Part};
+use record::script::{Reach, Role, Variable};
+use record::{Moment, Origin, Place, format_bytes};
+
+/// A holder or a part with less than this share of the largest is not worth its lines.
+const SMALLEST_SHARE: u64 = 100;
+const MOST_CALLERS: usize = 2;
+
+/// Quotes each line of code once.
+pub(super) struct Quoter<'a> {
+    page: &'a Page<'a>,
+    quoted: Vec<Place>,
+}
+
+impl<'a> Quoter<'a> {
+    pub fn new(page: &'a Page<'a>) -> Self {
+        Self { page, quoted: Vec::new() }
+    }
+
+    pub fn lines(&mut self, places: impl IntoIterator<Item = Place>) -> Vec<Line> {
+        let mut lines = Vec::new();
+        for place in places {
+            if !place.file.is_empty() && !self.quoted.contains(&place) {
+                lines.extend(quote(self.page.code, &place, MARGIN));
+                self.quoted.push(place);
+            }
+        }
+        lines
+    }
+
+    /// An op's line, and those that called it.
+    pub fn stack(&mut self, origin: &Origin, callers: &[Place]) -> Vec<Line> {
+        let own = Place { file: origin.file.clone(), line: origin.line };
+        let mut lines = self.lines([own.clone()]);
+        let has_code = (self.page.code)(&own.file, own.line).is_some();
+        // A bare `main()` says nothing.
+        let is_bare = |code: String| {
+            code.strip_suffix("()").is_some_and(|name| !name.contains(['.', ' ', '(']))
+        };
+        let is_telling = |it: &&Place| !(self.page.code)(&it.file, it.line).is_some_and(is_bare);
+        let callers = Vec::from_iter(callers.iter().filter(is_telling).take(MOST_CALLERS).cloned());
+        if has_code {
+            lines.extend(self.lines(callers));
+        } else {
+            let text = |it: Place| format!("called from {}:{}", it.file, it.line);
+            lines.extend(callers.into_iter().map(|caller| beside(Tone::Faint, &text(caller))));
+        }
+        lines
+    }
+}
+
+/// `train.py:41  losses.append(loss)`
+pub(super) fn quote(
+    code: &dyn Fn(&str, u32) -> Option<String>,
+    place: &Place,
+    indent: usize,
+) -> Option<Line> {
+    let text = code(&place.file, place.line)?;
+    Some(Tone::Code.line(format!("{:indent$}{}:{}  {text}", "", place.file, place.line)).cut(400))
+}
+
+/// The suspects, and the rows that make them add up to the counter.
+pub(super) fn lines(page: &Page<'_>) -> Vec<Line> {
+    let shown = worth_showing(page);
+    let mut quoter = Quoter::new(page);
+    let mut lines = Vec::new();
+    for holder in &shown {
+        lines.extend(of_holder(page, holder, &mut quoter));
+    }
+
+    let counters = page.explanation.on_device().counters;
+    let all: u64 = page.explanation.holders.iter().map(|holder| holder.bytes).sum();
+    let in_rows = shown.iter().flat_map(|holder| notable_parts(page, holder));
+    let others = all - in_rows.map(|part| part.bytes).sum::<u64>();
+    if others > 0 {
+        lines.extend(page.row(Tone::Faint, others, "elsewhere"));
+    }
+    if counters.workspace > 0 {
+        lines.extend(page.row(
+            Tone::Faint,
+            counters.workspace,
+            "in cuBLAS's workspaces, which are no leak",
+        ));
+    }
+    lines.extend(page.row(Tone::Heading, counters.requested, "requested in all"));
+
+    if page.explanation.has_needless_graph() {
+        let text = format!(
+            "{} of this is saved for a backward that does not come in this step. If none is meant to, use `torch.no_grad()` or `detach()`.",
+            format_bytes(page.explanation.scene.saved_in_vain)
+        );
+        lines.extend(Tone::Bad.wrapped("", &text, page.width));
+    }
+    if let [first, rest @ ..] = &page.explanation.scene.without_optimizer[..] {
+        let text = match rest.len() {
+            0 => format!("`{first}` needs a gradient and belongs to no optimizer."),
+            more => format!("`{first}` and {more} more need gradients and belong to no optimizer."),
+        };
+        lines.extend(Tone::Bad.wrapped("", &text, page.width));
+    }
+    let mut told = Vec::new();
+    for variable in shown.iter().filter_map(|holder| holder.variable.as_ref()) {
+        if let Some(text) = remark(variable).filter(|text| !told.contains(text)) {
+            lines.extend(Tone::Bad.wrapped("", &text, page.width));
+            lines
+                .extend(quoter.lines(variable.cycle.iter().flat_map(|cycle| cycle.places.clone())));
+            told.push(text);
+        }
+    }
+    lines
+}
+
+fn worth_showing<'a>(page: &Page<'a>) -> Vec<&'a Holder> {
+    let mut holders =
+        Vec::from_iter(page.explanation.holders.iter().filter(|holder| holder.suspect));
+    if page.counter() == Some(Counter::Nodes) {
+        holders.sort_by_key(|holder| std::cmp::Reverse(holder.nodes));
+    } else {
+        // Weights are often most of the memory, and seldom the news.
+        let largest =
+            holders.iter().find(|holder| role_of(holder) == Role::Other).map_or(0, |it| it.bytes);
+        let all = page.explanation.holders.iter().map(|holder| holder.bytes).sum::<u64>();
+        let is_a_peak = !matches!(page.explanation.moment, Moment::LastStep | Moment::End);
+        let least =
+            if is_a_peak { largest.max(all / SMALLEST_SHARE) } else { largest } / SMALLEST_SHARE;
+        holders.retain(|holder| holder.bytes > 0 && holder.bytes >= least);
+    }
+    holders.truncate(page.most_holders);
+    holders
+}
+
+fn role_of(holder: &Holder) -> Role {
+    holder.variable.as_ref().map_or(Role::Other, |variable| variable.role)
+}
+
+fn of_holder(page: &Page<'_>, holder: &Holder, quoter: &mut Quoter<'_>) -> Vec<Line> {
+    let path = holder.variable.as_ref().map(|variable| variable.path.as_str());
+    let is_growing = page.explanation.finding.as_ref().is_some_and(|it| it.measure.is_some());
+
+    let mut lines = Vec::new();
+    for part in &notable_parts(page, holder) {
+        lines.extend(page.row(Tone::Plain, part.bytes, &describe(holder, part)));
+        match &part.how {
+            How::Saved { by, .. } => lines.extend(quoter.stack(by, &[])),
+            How::Buffer { made_by } if role_of(holder) == Role::Other || is_growing => {
+                let callers = if *made_by == holder.origin { &holder.callers[..] } else { &[] };
+                lines.extend(quoter.stack(made_by, callers));
+            }
+            How::Working => lines.extend(quoter.stack(&holder.origin, &[])),
+            _ => {}
+        }
+    }
+    let path = path.unwrap_or("it");
+    if page.counter() == Some(Counter::Nodes) {
+        let text =
+            format!("{path} → grad_fn → a graph of {}", count(holder.nodes as usize, "node"));
+        lines.push(beside(Tone::Plain, &text));
+    }
+    lines.extend(quoter.lines(holder.variable.iter().flat_map(|variable| variable.set_at.clone())));
+
+    // A function's argument of the same name is no second owner to speak of.
+    let name_in = |path: &str| path.split(" (in ").next().map(String::from);
+    let mut others = holder.parts.iter().filter_map(|part| part.shared_path.as_deref());
+    let other = others.find(|other| name_in(other) != name_in(path));
+    if let Some(other) =
+        other.filter(|_| role_of(holder) == Role::Other && 2 * holder.bytes_alone < holder.bytes)
+    {
+        let text = format!("Most of this is also held by {other}.");
+        lines.extend(Tone::Faint.wrapped(&" ".repeat(MARGIN), &text, page.width));
+    }
+    lines
+}
+
+/// Whether a part is shared makes no row of its own. Nor does the line that made a weight.
+fn notable_parts(page: &Page<'_>, holder: &Holder) -> Vec<Part> {
+    let is_alike = |a: &How, b: &How| match (a, b) {
+        (How::Buffer { .. }, How::Buffer { .. }) if role_of(holder) != Role::Other => true,
+        _ => a == b,
+    };
+    let mut parts: Vec<Part> = Vec::new();
+    for part in &holder.parts {
+        match parts.iter_mut().find(|earlier| is_alike(&earlier.how, &part.how)) {
+            Some(earlier) => earlier.absorb(part),
+            None => parts.push(part.clone()),
+        }
+    }
+    parts.sort_by_key(|part| std::cmp::Reverse(part.bytes));
+    parts.retain(|part| part.bytes >= holder.bytes / SMALLEST_SHARE);
+    parts.truncate(page.most_parts);
+    parts
+}
+
+fn describe(holder: &Holder, part: &Part) -> String {
+    let amount = match part.blocks {
+        1 => String::new(),
+        blocks if part.sizes.len() > 2 => format!(", {blocks} blocks"),
+        _ => format!(", {}", amount(part)),
+    };
+    let Some(Variable { path, role, .. }) = &holder.variable else {
+        let what = if part.how == How::Working { "working memory of" } else { "made by" };
+        return format!("{what} {}{amount}", place(&holder.origin));
+    };
+    match &part.how {
+        How::Buffer { .. } if *role != Role::Other => format!("{path}{amount}"),
+        How::Buffer { made_by } if 2 * part.seen < part.bytes => {
+            let seen = format_bytes(part.seen / part.blocks as u64);
+            format!(
+                "{path}, a view of {seen}, keeps the whole buffer from {}{amount}",
+                place(made_by)
+            )
+        }
+        How::Buffer { made_by } => format!("{path}, from {}{amount}", place(made_by)),
+        How::Gradient => format!("{path} → grad{amount}"),
+        How::Saved { by, slot, .. } if slot.starts_with("leaf") => {
+            format!("{path} → grad_fn → a {slot}, from {}{amount}", place(by))
+        }
+        How::Saved { by, slot, retained } => {
+            let what = if slot.starts_with("ctx.") {
+                format!("keeps {slot}")
+            } else {
+                format!("saved its {slot}")
+            };
+            let kept = if *retained { ", kept by retain_graph" } else { "" };
+            format!("{path} → grad_fn → {} {what}{amount}{kept}", place(by))
+        }
+        How::Parameter | How::Working => {
+            format!("{path} → grad_fn → leaves that nothing else holds{amount}")
+        }
+    }
+}
+
+/// What a reader may not know about this kind of holder.
+fn remark(variable: &Variable) -> Option<String> {
+    let text = match variable.reach {
+        Reach::Script | Reach::RunningCall => return None,
+        Reach::Garbage => return Some(cycle_text(variable)),
+        Reach::Exception => {
+            "An exception's traceback holds the locals of every call that it left. They last until the `except` block ends, or as long as the exception is kept."
+        }
+        Reach::Autocast => {
+            "Autocast keeps a half-precision copy of each weight until its outermost block ends, even under `no_grad`. `cache_enabled=False` stops that."
+        }
+        Reach::Library => {
+            "A library's global holds this, so dropping your own variables does not free it."
+        }
+    };
+    Some(text.to_owned())
+}
+
+fn cycle_text(variable: &Variable) -> String {
+    let cycle = match &variable.cycle {
+        Some(cycle) => format!("No variable reaches this. It is in a cycle: {} leads back to its start.", cycle.path),
+        None if variable.collectable == Some(true) => "No variable reaches this. It hangs from a cycle.".to_owned(),
+        None => "No variable reaches this. Autograd's graph holds it, as through a hook, and is most likely held by it: a cycle.".to_owned(),
+    };
+    let fate = match variable.collectable {
+        Some(true) => {
+            " Python's collector can free it, but runs by the count of objects and not when the device fills up. In these figures it has not run."
+        }
+        Some(false) => " Python's collector will never free it.",
+        None => "",
+    };
+    cycle + fate
+}

@@ -1,0 +1,141 @@
+//! The kind of mistake that an explanation points to, so that the book's lesson on it can be named.
+
+use super::{Explanation, Holder, How, Part};
+use crate::findings::Counter;
+use record::Moment;
+use record::script::{Reach, Role};
+use serde::{Deserialize, Serialize};
+
+/// A page of the book claims one with a line such as `<!-- teaches: chained_graph -->`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    ChainedGraph,
+    KeptGraphs,
+    KeptScalars,
+    RetainedGraph,
+    SmallView,
+    GraphCycle,
+    ObjectCycle,
+    Hooks,
+    Traceback,
+    Cache,
+    AutocastCache,
+    HostCache,
+    NeedlessGraph,
+    NamedActivation,
+    GrowingSizes,
+    Fragmentation,
+    TooLarge,
+}
+
+/// Where the book teaches a cause.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Lesson {
+    pub cause: Cause,
+    pub title: String,
+    /// From the repository's root.
+    pub page: String,
+    /// Where this user can read that page.
+    #[serde(skip)]
+    pub address: String,
+}
+
+/// A holder with less than this share of the memory does not explain a peak.
+const NOTABLE_SHARE: u64 = 10;
+
+impl Cause {
+    pub fn of(explanation: &Explanation) -> Option<Self> {
+        let counter =
+            explanation.finding.as_ref().and_then(|finding| Some(finding.measure?.counter));
+        let mut suspects = explanation.holders.iter().filter(|holder| holder.suspect);
+        match (explanation.moment, counter) {
+            (_, Some(Counter::HostHeap)) => Some(Self::HostCache),
+            (_, Some(Counter::Reserved)) => Some(Self::GrowingSizes),
+            (Moment::LastStep | Moment::End, _) => {
+                let largest = suspects.next()?;
+                Self::of_path(largest).or_else(|| Self::of_growth(largest))
+            }
+            (Moment::OutOfMemory, _) => {
+                let otherwise =
+                    if explanation.is_fragmented() { Self::Fragmentation } else { Self::TooLarge };
+                Self::of_peak(explanation)
+                    .filter(|it| *it != Self::NamedActivation)
+                    .or(Some(otherwise))
+            }
+            _ => Self::of_peak(explanation),
+        }
+    }
+
+    fn of_path(holder: &Holder) -> Option<Self> {
+        let variable = holder.variable.as_ref()?;
+        Some(match variable.reach {
+            Reach::Garbage if holder.never_dropped || variable.path.contains("'s ctx") => {
+                Self::GraphCycle
+            }
+            Reach::Garbage => Self::ObjectCycle,
+            Reach::Exception => Self::Traceback,
+            Reach::Autocast => Self::AutocastCache,
+            _ if variable.path.contains("lru_cache") => Self::Cache,
+            _ if variable.path.contains("_hooks") => Self::Hooks,
+            _ => return None,
+        })
+    }
+
+    fn of_growth(holder: &Holder) -> Option<Self> {
+        let is_mostly = |test: fn(&Part) -> bool| {
+            let parts = holder.parts.iter().filter(|part| test(part));
+            2 * parts.map(|part| part.bytes).sum::<u64>() > holder.bytes
+        };
+        if is_mostly(|part| matches!(part.how, How::Saved { retained: true, .. })) {
+            Some(Self::RetainedGraph)
+        } else if is_mostly(|part| 2 * part.seen < part.bytes) {
+            Some(Self::SmallView)
+        } else if holder.nodes == 0 {
+            None
+        } else if !holder.gains_handles {
+            Some(Self::ChainedGraph)
+        } else if is_mostly(|part| matches!(part.how, How::Saved { .. })) {
+            Some(Self::KeptGraphs)
+        } else {
+            Some(Self::KeptScalars)
+        }
+    }
+
+    fn of_peak(explanation: &Explanation) -> Option<Self> {
+        let notable = notable_bytes(explanation);
+        let holders = explanation.holders.iter().filter(|holder| holder.bytes > notable);
+        // A hook that is at work holds memory too.
+        if let Some(cause) = holders.filter_map(Self::of_path).find(|cause| *cause != Self::Hooks) {
+            return Some(cause);
+        }
+        if explanation.has_needless_graph() {
+            return Some(Self::NeedlessGraph);
+        }
+        let only_named: u64 = explanation.holders.iter().map(bytes_only_named).sum();
+        (only_named > 2 * notable).then_some(Self::NamedActivation)
+    }
+}
+
+impl Explanation {
+    /// Whether a notable share of the memory is saved for a backward that does not come.
+    pub fn has_needless_graph(&self) -> bool {
+        self.scene.saved_in_vain > notable_bytes(self)
+    }
+}
+
+fn notable_bytes(explanation: &Explanation) -> u64 {
+    let counters = explanation.on_device().counters;
+    counters.requested.saturating_sub(counters.workspace) / NOTABLE_SHARE
+}
+
+/// The results of a forward pass that are alive only because they have a name.
+fn bytes_only_named(holder: &Holder) -> u64 {
+    let Some(variable) = &holder.variable else { return 0 };
+    let is_a_result = holder.nodes > 0 || variable.path.ends_with("forward)");
+    if variable.reach != Reach::Script || variable.role != Role::Other || !is_a_result {
+        return 0;
+    }
+    let alone = holder.parts.iter().filter(|part| part.shared_with.is_none());
+    alone.filter(|part| matches!(part.how, How::Buffer { .. })).map(|part| part.bytes).sum()
+}

@@ -1,0 +1,6 @@
+fn main() {
+    // PyTorch also opens the driver by its name, and must then find this very library.
+    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux") {
+        println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libcuda.so.1");
+    }
+}

@@ -1,0 +1,75 @@
+//! All that is printed. Results go to stdout, and everything else to stderr.
+
+use crate::Notice;
+use analysis::render::WIDTH;
+use analysis::render::bar;
+use analysis::render::why::Room;
+use analysis::render::{Line, printable};
+use anyhow::{Context, Result};
+use std::io::{ErrorKind, IsTerminal, Write};
+
+/// With the command above it and the prompt below, this fills a screen of 24 lines.
+const HEIGHT: usize = 22;
+const BAR: usize = 30;
+/// Into a log, work of this many parts reports each tenth on a line of its own.
+const WORTH_LOGGING: usize = 100;
+
+pub fn print(lines: &[Line]) -> Result<()> {
+    print_raw(lines.iter().map(|line| line.painted() + "\n").collect::<String>().as_bytes())
+}
+
+pub fn print_json(value: &serde_json::Value) -> Result<()> {
+    print_raw(format!("{value}\n").as_bytes())
+}
+
+pub fn print_raw(bytes: &[u8]) -> Result<()> {
+    let mut stdout = std::io::stdout();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        // As after `| head`: the reader has all it wants.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("the output cannot be written"),
+    }
+}
+
+pub fn note(text: &str) {
+    let lines: Vec<_> = text.lines().map(printable).collect();
+    let _ = writeln!(std::io::stderr(), "{}", lines.join("\n"));
+}
+
+pub fn warn(text: &str) {
+    note(&format!("warning: {text}"));
+}
+
+/// The listener that the lower layers are given.
+pub fn tell(notice: Notice<'_>) {
+    let redraws = |total: usize| total > 1 && std::io::stderr().is_terminal();
+    match notice {
+        Notice::Note(text) => note(text),
+        Notice::Warning(text) => warn(text),
+        Notice::Progress { label, done, total } => {
+            let meter = format!("{label} {} {done}/{total}", bar(done, total, BAR));
+            let begins_a_tenth = done > 0 && done * 10 / total != (done - 1) * 10 / total;
+            if redraws(total) {
+                let _ = write!(std::io::stderr(), "\r{meter}");
+            } else if total >= WORTH_LOGGING && begins_a_tenth {
+                note(&meter);
+            }
+        }
+        Notice::Finished { label, total } if redraws(total) => {
+            let _ = write!(std::io::stderr(), "\r{:1$}\r", "", label.len() + BAR + 20);
+        }
+        Notice::Finished { .. } => {}
+    }
+}
+
+/// A larger terminal gets more of the quoted lines, and more holders.
+pub fn room() -> Room {
+    if std::io::stdout().is_terminal()
+        && let Ok((columns, rows)) = crossterm::terminal::size()
+    {
+        let width = usize::from(columns).clamp(WIDTH, 120);
+        let height = usize::from(rows).saturating_sub(3).max(HEIGHT);
+        return Room { width, height, cuts_code: true };
+    }
+    Room { width: WIDTH, height: HEIGHT, cuts_code: false }
+}

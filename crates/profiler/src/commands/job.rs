@@ -1,0 +1,139 @@
+//! `why`, `report` and `export` for a user's own job: a PyTorch script, or a memory snapshot.
+
+use super::console;
+use super::options::{RunOptions, ScriptOptions};
+use crate::Frontend;
+use crate::script::Probe;
+use analysis::render::why::job::Report;
+use analysis::render::{Tone, WIDTH, excerpt, job_page, json};
+use analysis::snapshot::{self, Snapshot};
+use analysis::why::Diagnosis;
+use anyhow::{Context, Result, bail, ensure};
+use files::shown;
+use std::path::{Path, PathBuf};
+
+pub struct Job {
+    input: Input,
+    frontend: Frontend,
+}
+
+enum Input {
+    Script(Box<Probe>),
+    Snapshot(PathBuf),
+}
+
+/// A file's extension, in lower case.
+pub fn ending_of(file: &Path) -> Option<String> {
+    file.extension().map(|ending| ending.to_string_lossy().to_lowercase())
+}
+
+impl Job {
+    pub fn open(
+        file: &Path,
+        options: &ScriptOptions,
+        run: &RunOptions,
+        frontend: Frontend,
+    ) -> Result<Self> {
+        let input = match ending_of(file).as_deref() {
+            Some("py") => {
+                let request = options.request(file.to_owned(), run);
+                Input::Script(Box::new(Probe::new(request, frontend.clone())?))
+            }
+            Some("ipynb") => bail!(
+                "{} is a notebook. Make a script of it first, as with `jupyter nbconvert --to script`.",
+                file.display()
+            ),
+            _ => {
+                options.ensure_none_given()?;
+                ensure!(run.python.is_none(), "`--python` is for a script, whose name ends in .py");
+                Input::Snapshot(file.to_owned())
+            }
+        };
+        Ok(Self { input, frontend })
+    }
+
+    fn diagnose(&self) -> Result<Diagnosis> {
+        match &self.input {
+            Input::Script(probe) => probe.diagnose(),
+            Input::Snapshot(path) => Ok(Snapshot::open(path)?.diagnose(shown(path))),
+        }
+    }
+
+    /// The files that a snapshot names may have changed since, or be on another machine.
+    fn code(&self, file: &str, line: u32) -> Option<String> {
+        let Input::Script(probe) = &self.input else { return None };
+        let text = files::read_text(&probe.folder().join(file)).ok()?;
+        Some(text.lines().nth((line as usize).checked_sub(1)?)?.trim().to_owned())
+    }
+
+    pub fn why(&self, as_json: bool) -> Result<bool> {
+        let diagnosis = &self.diagnose()?;
+        let code = &|file: &str, line| self.code(file, line);
+        let lesson = diagnosis.cause().and_then(self.frontend.lesson);
+        if as_json {
+            console::print_json(&json::job(&Report {
+                diagnosis,
+                code,
+                lesson,
+                width: usize::MAX,
+            }))?;
+        } else {
+            let width = console::room().width;
+            console::print(&Report { diagnosis, code, lesson, width }.lines())?;
+        }
+        Ok(diagnosis.has_run())
+    }
+
+    pub fn report(&self, out: &Path) -> Result<bool> {
+        self.refuse_to_replace(out)?;
+        let diagnosis = &self.diagnose()?;
+        let code = &|file: &str, line| self.code(file, line);
+        let lesson = diagnosis.cause().and_then(self.frontend.lesson);
+        files::write(out, job_page::page(&Report { diagnosis, code, lesson, width: 100 }))?;
+        console::print(&[Tone::Good.line(format!("Wrote {}. Open it in a browser.", shown(out)))])?;
+        Ok(true)
+    }
+
+    pub fn export(&self, out: &Path) -> Result<bool> {
+        self.refuse_to_replace(out)?;
+        let snapshot = match &self.input {
+            Input::Snapshot(path) => Snapshot::open(path)?,
+            Input::Script(probe) => match probe.snapshot()? {
+                Ok(bytes) => Snapshot::read(&bytes).context("PyTorch's snapshot cannot be read")?,
+                Err(output) => {
+                    let mut lines = excerpt(&output, 24);
+                    lines.extend(Tone::Bad.wrapped(
+                        "",
+                        "The script failed, so there is nothing to export. `why` says more.",
+                        WIDTH,
+                    ));
+                    console::print(&lines)?;
+                    return Ok(false);
+                }
+            },
+        };
+        write_snapshot(out, &snapshot::rewrite(&snapshot))
+    }
+
+    fn refuse_to_replace(&self, out: &Path) -> Result<()> {
+        let input = match &self.input {
+            Input::Script(probe) => probe.script(),
+            Input::Snapshot(path) => path,
+        };
+        if out.exists() && out.canonicalize().ok() == input.canonicalize().ok() {
+            bail!(
+                "{} is the input, so it was left as it is. Name another file with `--out`.",
+                shown(out)
+            );
+        }
+        Ok(())
+    }
+}
+
+pub fn write_snapshot(out: &Path, snapshot: &[u8]) -> Result<bool> {
+    files::write(out, snapshot)?;
+    let text =
+        format!("Wrote {}. Drop it on https://pytorch.org/memory_viz to explore it.", shown(out));
+    console::print(&[Tone::Good.line(text)])?;
+    Ok(true)
+}

@@ -1,0 +1,87 @@
+//! How a script is to be run. A comment on an argument is its help.
+
+use crate::script::{DeviceChoice, Request};
+use record::Size;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+const STEPS: usize = 50;
+const TIMEOUT: Duration = Duration::from_secs(120);
+const MEMORY_LIMIT: Size = Size(16 << 30);
+
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "Options for a PyTorch script")]
+pub struct ScriptOptions {
+    /// See whether it fits a GPU of this size, such as 24GiB [default: 80 GiB, or the real one's]
+    #[arg(long, value_name = "SIZE")]
+    gpu_memory: Option<Size>,
+    /// Simulate this many GPUs [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=16))]
+    gpus: Option<u8>,
+    /// Stop after this many steps [default: 50]
+    #[arg(long, value_name = "N")]
+    steps: Option<NonZeroUsize>,
+    /// Let it change your files, though it may run twice and compute nonsense
+    #[arg(long)]
+    allow_writes: bool,
+    /// Let it reach the network, though it may upload nonsense, and twice
+    #[arg(long)]
+    allow_network: bool,
+    /// The script's own arguments
+    #[arg(last = true, value_name = "ARGS")]
+    arguments: Vec<String>,
+}
+
+/// The grader has these for every command, so it declares them itself.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options for a PyTorch script")]
+pub struct RunOptions {
+    /// The Python that has the script's packages, or its environment's folder
+    #[arg(long, global = true, value_name = "PATH")]
+    pub python: Option<PathBuf>,
+    /// cuda is a real GPU, and cpu a simulated one [default: auto]
+    #[arg(long, global = true)]
+    pub device: Option<DeviceChoice>,
+    /// Stop a run after this long [default: 120]
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// Stop a run at this much host memory [default: 16 GiB]
+    #[arg(long, global = true, value_name = "SIZE")]
+    pub memory_limit: Option<Size>,
+}
+
+impl ScriptOptions {
+    pub(super) fn request(&self, script: PathBuf, run: &RunOptions) -> Request {
+        Request {
+            script,
+            arguments: self.arguments.clone(),
+            python: run.python.clone(),
+            device: run.device.unwrap_or(DeviceChoice::Auto),
+            gpu_memory: self.gpu_memory.map(|size| size.0),
+            gpus: self.gpus.map(usize::from),
+            steps: self.steps.map_or(STEPS, usize::from),
+            allow_writes: self.allow_writes,
+            allow_network: self.allow_network,
+            timeout: run.timeout.unwrap_or(TIMEOUT),
+            memory_limit: run.memory_limit.unwrap_or(MEMORY_LIMIT).0,
+        }
+    }
+
+    /// For an input that is no script.
+    pub fn ensure_none_given(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            *self == Self::default(),
+            "`--gpu-memory`, `--gpus`, `--steps`, `--allow-writes`, `--allow-network` and `--` are for a script, whose name ends in .py"
+        );
+        Ok(())
+    }
+}
+
+pub fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.trim_end_matches('s').trim().parse::<f64>().unwrap_or(0.0);
+    match Duration::try_from_secs_f64(seconds) {
+        Ok(duration) if seconds > 0.0 => Ok(duration),
+        _ => Err("expected a number of seconds above zero".to_owned()),
+    }
+}

@@ -1,0 +1,127 @@
+//! The probe and its two libraries, which the profiler carries inside itself.
+//!
+//! So the probe always fits the program that reads its record, and a job's Python needs nothing installed.
+
+use crate::process::Janitor;
+use anyhow::{Context, Result};
+use files::{ScratchFolder, Tree};
+use include_dir::{Dir, include_dir};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// The kit's folder of Python packages. In a snapshot, the probe's frames are known by this name.
+pub const PACKAGES: &str = "leaklings_probe";
+pub const NULLCUDA: &str = "nullcuda/libcuda.so.1";
+pub const SANDBOX: &str = "sandbox/libsandbox.so";
+
+static PROBE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../python/leaklings");
+#[cfg(target_os = "linux")]
+const LIBRARIES: &[(&str, &[u8])] = &[
+    (NULLCUDA, include_bytes!(concat!(env!("PRELOADED_LIBRARIES"), "/libnullcuda.so"))),
+    (SANDBOX, include_bytes!(concat!(env!("PRELOADED_LIBRARIES"), "/libsandbox_preload.so"))),
+];
+#[cfg(not(target_os = "linux"))]
+const LIBRARIES: &[(&str, &[u8])] = &[];
+
+const START: &str = "import sys; sys.path[0] = sys.argv[1] + '/leaklings_probe'; from leaklings.launch import main; main(sys.argv[2])";
+
+/// All the kit's files.
+pub fn contents() -> Tree {
+    let libraries = LIBRARIES.iter().map(|(name, bytes)| (name.to_string(), bytes.to_vec()));
+    let mut kit = Tree::from_iter(libraries);
+    add_package(&mut kit, "leaklings", &PROBE);
+    kit
+}
+
+/// Adds a Python package's source, and leaves out what Python has cached beside it.
+pub fn add_package(kit: &mut Tree, name: &str, package: &Dir<'_>) {
+    for file in package.files().filter(|file| file.path().extension().is_some_and(|it| it == "py"))
+    {
+        kit.insert(
+            format!("{PACKAGES}/{name}/{}", file.path().display()),
+            file.contents().to_vec(),
+        );
+    }
+    for folder in package.dirs() {
+        add_package(kit, name, folder);
+    }
+}
+
+/// The kit, unpacked for one run, in a folder that also takes all that the run writes.
+pub struct Kit {
+    janitor: Janitor,
+    _scratch: ScratchFolder,
+    pub folder: PathBuf,
+    pub python: PathBuf,
+    variables: Vec<(&'static str, OsString)>,
+    preloaded: Vec<PathBuf>,
+}
+
+impl Kit {
+    pub fn unpack(python: &Path) -> Result<Self> {
+        let scratch = ScratchFolder::new(&std::env::temp_dir(), "leaklings-why-")
+            .context("no temporary folder can be made; set TMPDIR")?;
+        let janitor = Janitor::of(&[scratch.path()])?;
+        let folder =
+            if cfg!(unix) { scratch.path().canonicalize()? } else { scratch.path().to_owned() };
+        files::write_new_tree(&folder, &contents())?;
+        let (variables, preloaded) = (Vec::new(), Vec::new());
+        Ok(Self {
+            janitor,
+            _scratch: scratch,
+            folder,
+            python: python.to_owned(),
+            variables,
+            preloaded,
+        })
+    }
+
+    pub fn set(&mut self, variable: &'static str, value: impl Into<OsString>) {
+        self.variables.push((variable, value.into()));
+    }
+
+    /// Has the run load one of the kit's libraries before all others. Returns its path.
+    pub fn preload(&mut self, library: &str) -> PathBuf {
+        self.preloaded.push(self.folder.join(library));
+        self.folder.join(library)
+    }
+
+    pub fn simulate(&mut self, gpus: usize, capacity: u64) {
+        self.preload(NULLCUDA);
+        let visible = Vec::from_iter((0..gpus).map(|index| index.to_string())).join(",");
+        self.set("CUDA_VISIBLE_DEVICES", visible);
+        self.set("NULLCUDA_DEVICES", gpus.to_string());
+        self.set("NULLCUDA_BYTES", capacity.to_string());
+    }
+
+    /// What starts the run. The kit must outlast that.
+    pub fn command(&self) -> Result<Command> {
+        let mut command = Command::new(&self.python);
+        command
+            .args(["-B", "-u", "-c", START])
+            .arg(&self.folder)
+            .arg(self.folder.join("settings.json"));
+        // So that sets of strings are in the same order in both runs.
+        command.env("PYTHONHASHSEED", std::env::var_os("PYTHONHASHSEED").unwrap_or("0".into()));
+        command.env("TORCHDYNAMO_DISABLE", "1").env("PYTHONIOENCODING", "utf-8:replace");
+        command.envs(self.variables.iter().cloned());
+        self.janitor.mark(&mut command);
+
+        // `LD_PRELOAD` cannot have a space in a path, so it has the names alone.
+        let names = self.preloaded.iter().filter_map(|path| path.file_name().map(PathBuf::from));
+        let folders = self.preloaded.iter().filter_map(|path| path.parent().map(PathBuf::from));
+        if !self.preloaded.is_empty() {
+            command.env("LD_PRELOAD", in_front_of("LD_PRELOAD", names)?);
+            command.env("LD_LIBRARY_PATH", in_front_of("LD_LIBRARY_PATH", folders)?);
+        }
+        Ok(command)
+    }
+}
+
+fn in_front_of(variable: &str, ours: impl Iterator<Item = PathBuf>) -> Result<OsString> {
+    let theirs = std::env::var_os(variable).filter(|value| !value.is_empty());
+    let all = ours.chain(theirs.iter().flat_map(std::env::split_paths));
+    std::env::join_paths(all)
+        .context("the temporary folder has a colon in its path; set TMPDIR to another")
+}

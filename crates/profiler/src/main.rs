@@ -1,0 +1,90 @@
+//! `leaklings`, the command that pip installs. A comment on a command or an argument is its help.
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use profiler::commands::job::Job;
+use profiler::commands::options::{RunOptions, ScriptOptions};
+use profiler::commands::{console, exit_status, setup};
+use profiler::{Frontend, lessons};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+const ABOUT: &str = "Say what holds the GPU memory of a PyTorch job.
+
+FILE is a script, which runs unchanged, or a memory snapshot. With no GPU, one is simulated.
+Start with `leaklings why train.py`. The script's own arguments go after `--`.";
+const EXIT_STATUS: &str = "Exit status: 0 explained; 1 the script failed, and not for want of GPU memory; 2 bad usage, or leaklings failed.";
+
+#[derive(Parser)]
+#[command(name = "leaklings", version, about = ABOUT, after_help = EXIT_STATUS)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    run: RunOptions,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Say whether the memory grows, and what holds it
+    Why {
+        /// FILE.py or FILE.pickle
+        file: PathBuf,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        script: ScriptOptions,
+    },
+    /// Write one HTML page with the curves and the holders
+    Report {
+        /// FILE.py or FILE.pickle
+        file: PathBuf,
+        /// The page to write
+        #[arg(long, value_name = "FILE.html")]
+        out: PathBuf,
+        #[command(flatten)]
+        script: ScriptOptions,
+    },
+    /// Write a snapshot for PyTorch's memory viewer
+    Export {
+        /// FILE.py or FILE.pickle
+        file: PathBuf,
+        /// The pickle file to write
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+        #[command(flatten)]
+        script: ScriptOptions,
+    },
+    /// Install a CUDA build of PyTorch in a folder of its own, if your Python has none
+    Setup(setup::Arguments),
+}
+
+fn main() -> ExitCode {
+    exit_status(run(Cli::parse()))
+}
+
+fn run(Cli { command, run }: Cli) -> Result<bool> {
+    let frontend = Frontend {
+        command: "leaklings",
+        own_python: own_python(),
+        lesson: lessons::on,
+        listener: console::tell,
+    };
+    match command {
+        Command::Why { file, json, script } => Job::open(&file, &script, &run, frontend)?.why(json),
+        Command::Report { file, out, script } => {
+            Job::open(&file, &script, &run, frontend)?.report(&out)
+        }
+        Command::Export { file, out, script } => {
+            Job::open(&file, &script, &run, frontend)?.export(&out)
+        }
+        Command::Setup(arguments) => setup::run(&arguments, run.python.as_deref(), &frontend),
+    }
+}
+
+/// Pip puts a command in the same folder as its environment's Python.
+fn own_python() -> Option<PathBuf> {
+    let name = format!("python{}", std::env::consts::EXE_SUFFIX);
+    Some(std::env::current_exe().ok()?.with_file_name(name)).filter(|python| python.exists())
+}

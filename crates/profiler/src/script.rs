@@ -1,0 +1,311 @@
+//! Runs a user's own PyTorch script under the probe.
+
+use crate::Frontend;
+use crate::NEEDS_LINUX;
+use crate::Notice;
+use crate::faults::{Evidence, Fault, Part, quoted};
+use crate::guard::Guard;
+use crate::kit::Kit;
+use crate::process::{self, Ending, Limits, was_killed};
+use crate::python::Python;
+use crate::self_test;
+use crate::settings::{Inquiry, Settings};
+use analysis::findings::{Counter, without_reference};
+use analysis::why::{Diagnosis, FollowUp, Input};
+use anyhow::{Context, Result, bail, ensure};
+use files::{ScratchFolder, shown};
+use record::script::{self, Caveat, Script};
+use record::{Record, format_bytes};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// An H100's, where `--gpu-memory` names none.
+const USUAL_CAPACITY: u64 = 80 << 30;
+/// For the run that finds out how much would be enough.
+const AMPLE_CAPACITY: u64 = 4 << 40;
+/// The probe keeps the time itself. It is killed only if it cannot even say where the script is.
+const GRACE: Duration = Duration::from_secs(30);
+const MAX_RECORD: u64 = 1 << 30;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum DeviceChoice {
+    Auto,
+    Cpu,
+    Cuda,
+}
+
+/// `commands/options.rs` says what each field means.
+#[derive(Clone)]
+pub struct Request {
+    pub script: PathBuf,
+    pub arguments: Vec<String>,
+    pub python: Option<PathBuf>,
+    pub device: DeviceChoice,
+    pub gpu_memory: Option<u64>,
+    pub gpus: Option<usize>,
+    pub steps: usize,
+    pub allow_writes: bool,
+    pub allow_network: bool,
+    pub timeout: Duration,
+    pub memory_limit: u64,
+}
+
+#[derive(Clone)]
+pub struct Probe {
+    request: Request,
+    script: PathBuf,
+    python: Python,
+    is_simulated: bool,
+    frontend: Frontend,
+}
+
+#[derive(Default)]
+struct Extras {
+    inquiry: Option<Inquiry>,
+    is_unlimited: bool,
+    wants_history: bool,
+}
+
+struct Run {
+    record: Record,
+    script: Script,
+    output: String,
+    history: Option<Vec<u8>>,
+}
+
+impl Probe {
+    pub fn new(request: Request, frontend: Frontend) -> Result<Self> {
+        files::read_limited(&request.script, 16 << 20)?;
+        let script = real_path(&request.script)?;
+        ensure!(cfg!(target_os = "linux") || nvidia::Driver::find().is_some(), NEEDS_LINUX);
+        let python = Python::find(request.python.as_deref(), &frontend)?;
+        let is_simulated = match request.device {
+            DeviceChoice::Cuda if !python.has_gpu => bail!(
+                "cannot use `--device cuda`: no NVIDIA GPU was found. Without it, a GPU is simulated."
+            ),
+            DeviceChoice::Cuda if request.gpus.is_some() => bail!(
+                "`--gpus` is for simulated GPUs; choose among real ones with CUDA_VISIBLE_DEVICES"
+            ),
+            DeviceChoice::Cuda => false,
+            DeviceChoice::Cpu => true,
+            DeviceChoice::Auto => !python.has_gpu || request.gpus.is_some(),
+        };
+        ensure!(cfg!(target_os = "linux") || !is_simulated, NEEDS_LINUX);
+        ensure!(
+            cfg!(target_os = "linux") || request.allow_writes && request.allow_network,
+            "only on Linux can a script be kept from your files and from the network, and it may run twice.\n\
+             If that is safe, add `--allow-writes --allow-network`."
+        );
+        let probe = Self { request, script, python, is_simulated, frontend };
+        self_test::if_untested(&probe.python, &probe.frontend, || probe.self_test())?;
+        Ok(probe)
+    }
+
+    pub fn script(&self) -> &Path {
+        &self.script
+    }
+
+    /// The folder from which the record names the user's files.
+    pub fn folder(&self) -> &Path {
+        self.script.parent().expect("a file is in a folder")
+    }
+
+    pub fn diagnose(&self) -> Result<Diagnosis> {
+        let Run { mut record, mut script, output, .. } = self.first_run(Extras::default())?;
+        let mut unlimited = None;
+        match script.ending {
+            script::Ending::Finished | script::Ending::Stopped => {
+                self.note("Running it again, to see what holds the memory.");
+                let source = script
+                    .step_source
+                    .as_ref()
+                    .map(|source| source.key.clone())
+                    .unwrap_or_default();
+                let inquiry = Some(Inquiry::new(source, FollowUp::of(&record)));
+                record
+                    .scenes
+                    .extend(self.run(Extras { inquiry, ..Extras::default() })?.record.scenes);
+            }
+            script::Ending::OutOfMemory { .. }
+                if self.is_simulated && self.request.gpu_memory.is_some() =>
+            {
+                self.note("Running it again, to see how much it needs.");
+                let run = self.run(Extras { is_unlimited: true, ..Extras::default() })?;
+                let has_run =
+                    matches!(run.script.ending, script::Ending::Finished | script::Ending::Stopped);
+                unlimited = has_run.then_some(run.record.curve);
+            }
+            _ => {}
+        }
+
+        script.caveats.extend(self.python.caveat().map(|text| Caveat { text, places: Vec::new() }));
+        record.script = Some(script);
+        let input = Input::Script {
+            pytorch: self.python.pytorch().to_owned(),
+            is_simulated: self.is_simulated,
+            gpu_memory: self.request.gpu_memory,
+            unlimited,
+            output,
+        };
+        Ok(Diagnosis::new(shown(&self.request.script), input, record, None))
+    }
+
+    /// PyTorch's own snapshot of the run, with its history; or else what the script printed as it failed.
+    pub fn snapshot(&self) -> Result<Result<Vec<u8>, String>> {
+        let run = self.first_run(Extras { wants_history: true, ..Extras::default() })?;
+        Ok(match (&run.script.ending, run.history) {
+            (script::Ending::Raised { message, .. }, _) => {
+                Err(format!("{}\n{message}", run.output.trim_end()))
+            }
+            (_, Some(history)) => Ok(history),
+            (_, None) => Err(run.output),
+        })
+    }
+
+    fn note(&self, text: &str) {
+        (self.frontend.listener)(Notice::Note(text));
+    }
+
+    fn first_run(&self, extras: Extras) -> Result<Run> {
+        let name = shown(&self.request.script);
+        let on = if self.is_simulated { "a simulated GPU" } else { "the GPU" };
+        let files = if self.request.allow_writes {
+            "It may change your files"
+        } else {
+            "Its changes to files are thrown away"
+        };
+        let network = if self.request.allow_network { "can use" } else { "cannot send to" };
+        self.note(&format!("Running {name} on {on}. {files}, and it {network} the network."));
+        let run = self.run(extras)?;
+
+        let curve = &run.record.curve;
+        let peak = Counter::Allocated.highest(curve, without_reference::fullest_device(curve));
+        if peak == 0 && run.script.ending == script::Ending::Finished {
+            // It may have given up for want of a download.
+            let caveat =
+                |it: &Caveat| format!("\n{}{}", it.text, quoted(&it.places, self.folder()));
+            let caveats = String::from_iter(run.script.caveats.iter().map(caveat));
+            bail!(
+                "{name} ran to its end and used no GPU, so there is no memory to explain.\n\
+                 Have it move its model and its data to `cuda`; its own arguments go after `--`.{caveats}"
+            );
+        }
+        Ok(run)
+    }
+
+    fn run(&self, extras: Extras) -> Result<Run> {
+        let request = &self.request;
+        let mut kit = Kit::unpack(&self.python.program)?;
+        if self.is_simulated {
+            let capacity =
+                if extras.is_unlimited { Some(AMPLE_CAPACITY) } else { request.gpu_memory };
+            kit.simulate(request.gpus.unwrap_or(1), capacity.unwrap_or(USUAL_CAPACITY));
+        }
+        let guard = Guard::new(&mut kit, request.allow_writes, request.allow_network)?;
+        let settings = Settings {
+            script: &self.script,
+            arguments: &request.arguments,
+            steps: request.steps,
+            seconds: request.timeout.as_secs_f64(),
+            simulated: self.is_simulated,
+            capacity: request.gpu_memory,
+            record: kit.folder.join(record::RECORD_FILE),
+            history: extras.wants_history.then(|| kit.folder.join("history.pickle")),
+            inquiry: extras.inquiry,
+            guard: &guard.settings,
+        };
+        let json = serde_json::to_vec(&settings)
+            .context("the script's path is not valid text; rename its folder")?;
+        files::write_new(&kit.folder.join("settings.json"), &json)?;
+
+        let limits = Limits {
+            time: request.timeout.saturating_add(GRACE),
+            memory: request.memory_limit,
+            cancel: None,
+        };
+        let (ending, output) = process::run_with(kit.command()?, |it| guard.spawn(it), limits)?;
+        guard.check_for_room()?;
+        let evidence = Evidence {
+            run_folder: &kit.folder,
+            kit: &kit.folder,
+            source_folder: self.folder(),
+            is_simulated: self.is_simulated,
+        };
+        evidence.check(&ending)?;
+        let text = files::read_limited(&settings.record, MAX_RECORD).unwrap_or_default();
+        let mut record = Record::parse(&String::from_utf8_lossy(&text)).unwrap_or_default();
+        let mut script = match record.script.clone() {
+            Some(script) => script,
+            None => Script {
+                ending: self.death(&record, ending, &output, &evidence)?,
+                ..Script::default()
+            },
+        };
+        guard.rule_out(&script.ending, self.folder())?;
+        script.caveats.extend(guard.caveats());
+        record.curve.out_of_memory = matches!(script.ending, script::Ending::OutOfMemory { .. });
+        let history = settings.history.and_then(|path| std::fs::read(path).ok());
+        Ok(Run { record, script, output, history })
+    }
+
+    /// How a run ended whose probe could not say so itself, though it had not failed.
+    fn death(
+        &self,
+        record: &Record,
+        ending: Ending,
+        output: &str,
+        evidence: &Evidence<'_>,
+    ) -> Result<script::Ending> {
+        let status = match ending {
+            Ending::OutOfTime { .. } => return Ok(script::Ending::TimedOut { places: Vec::new() }),
+            Ending::OutOfMemory => bail!(
+                "the script was stopped at {} of host memory, which `--memory-limit` can change.\n\
+                 A large model needs none if it is made on the device, as under `with torch.device(\"cuda\")`.",
+                format_bytes(self.request.memory_limit)
+            ),
+            Ending::Exited(status) => status,
+        };
+        if record.format.is_none() {
+            let message = format!("it did not start ({status}):\n{output}");
+            return Err(Fault::new(Part::Probe, message).into_error(self.folder()));
+        }
+        ensure!(
+            !was_killed(status),
+            "something else on the machine killed the script ({status}). Check that the machine has memory to spare."
+        );
+        Ok(script::Ending::Raised {
+            message: format!("Python died of a fault ({status})."),
+            places: evidence.places(),
+        })
+    }
+
+    /// Explains a job whose answer is known, with the same Python and on the same device.
+    fn self_test(&self) -> Result<()> {
+        let scratch = ScratchFolder::new(&std::env::temp_dir(), "leaklings-self-test-")
+            .context("no temporary folder can be made; set TMPDIR")?;
+        let script = scratch.path().join("self_test.py");
+        files::write_new(&script, self_test::as_a_script().as_bytes())?;
+        let request = Request {
+            script: script.clone(),
+            arguments: Vec::new(),
+            gpu_memory: None,
+            steps: self_test::STEPS,
+            timeout: self_test::TIME,
+            memory_limit: u64::MAX,
+            ..self.request.clone()
+        };
+        let script = real_path(&script)?;
+        let frontend = Frontend { listener: |_| {}, ..self.frontend.clone() };
+        let probe = Self { request, script, frontend, ..self.clone() };
+        let diagnosis = probe.diagnose()?;
+        if let Some(finding) = diagnosis.findings.first().filter(|_| !diagnosis.has_run()) {
+            bail!("{}", finding.message);
+        }
+        self_test::check(&diagnosis.curve, diagnosis.problem.as_ref().map(|it| &it.scene))
+    }
+}
+
+/// With no links in it, as Python has it in `sys.path`.
+fn real_path(script: &Path) -> std::io::Result<PathBuf> {
+    if cfg!(unix) { script.canonicalize() } else { std::path::absolute(script) }
+}
