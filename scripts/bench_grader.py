@@ -4,8 +4,8 @@ first    a fresh clone to its first verdict, beside installing rustlings 6.5.0
 save     a save to its verdict, beside rustlings
 watch    a save to its verdict in watch mode, on the PyTorch track, beside importing PyTorch; it needs tmux
 runs     the time and the host memory of each starter and solution
-class    marking 10 and 100 hand-ins with a distinct source for every exercise
-sandbox  marking four hand-ins on each track, in turn with `--no-sandbox`
+class    marking 10 and 100 submissions with a distinct source for every exercise
+sandbox  marking four submissions on each track, in turn with `--no-sandbox`
 exam     writing an exam for 120, and marking 12 and 120 of its papers
 scope    the Gradescope zip on each track, with the processor time that the guide asks for
 scale    ten times the steps, the live tensors, the graph nodes and the exercises
@@ -237,7 +237,7 @@ def marking(work: Path, clone: Path) -> None:
             time.sleep(0.5)
         total = time.perf_counter() - start
         full = sum(row.split(",")[-3] == row.split(",")[-2] for row in marks.read_text().splitlines())
-        print(f"{students} hand-ins: {total:.0f} s, {total / students:.1f} s each; {full} with full marks;", end=" ")
+        print(f"{students} submissions: {total:.0f} s, {total / students:.1f} s each; {full} with full marks;", end=" ")
         print(f"the grader's memory {memory >> 10} MiB; scratch space {disk >> 20} MiB", flush=True)
 
 

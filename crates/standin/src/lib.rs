@@ -5,7 +5,6 @@
 //! and its results are not GPU results.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -20,19 +19,10 @@ const SOURCES: [(&str, &str); 5] = [
     ("cublas.h", include_str!("../driver/cublas.h")),
 ];
 
-/// The folder to put on `LD_LIBRARY_PATH`. Where the stand-in cannot be built, this says that the
-/// test is skipped and gives `None`; with `REQUIRE_STANDIN` set, as in CI, it panics.
-pub fn folder() -> Option<&'static Path> {
-    static BUILT: OnceLock<io::Result<PathBuf>> = OnceLock::new();
-    match BUILT.get_or_init(build) {
-        Ok(folder) => Some(folder),
-        Err(why) => {
-            assert!(env::var_os("REQUIRE_STANDIN").is_none(), "no CUDA stand-in: {why}");
-            // Not `eprintln!`, which the test harness would hide.
-            let _ = writeln!(io::stderr(), "SKIPPED: the CUDA stand-in cannot be built: {why}");
-            None
-        }
-    }
+/// The folder to put on `LD_LIBRARY_PATH`, for a test that is marked `#[needs(standin)]`.
+pub fn folder() -> &'static Path {
+    static BUILT: OnceLock<PathBuf> = OnceLock::new();
+    BUILT.get_or_init(|| build().unwrap_or_else(|why| panic!("no CUDA stand-in: {why}")))
 }
 
 /// Runs the calling test binary again, with its `cuda` device on the stand-in, once for each order
@@ -40,7 +30,7 @@ pub fn folder() -> Option<&'static Path> {
 ///
 /// Tests with `cpu_only` or `stand_in` in their name are left out; the caller must be one of them.
 pub fn rerun_tests() {
-    let Some(folder) = folder() else { return };
+    let folder = folder();
     for (order, fault) in [("forward", ""), ("reverse", "no-bf16")] {
         let output = Command::new(env::current_exe().expect("a test has a path"))
             .args(["--skip", "stand_in", "--skip", "cpu_only", "--test-threads", "1"])

@@ -43,7 +43,8 @@ fn summary(student: &Student) -> Vec<String> {
         None => "There is no total yet, since some of the work is not marked.".to_owned(),
     }];
     lines.extend((student.late == Some(true)).then(|| "Handed in late.".to_owned()));
-    lines.extend(student.problem.iter().map(|problem| format!("About this hand-in: {problem}.")));
+    lines
+        .extend(student.problem.iter().map(|problem| format!("About this submission: {problem}.")));
     lines.extend(student.remarks.iter().map(|remark| format!("{remark}.")));
     lines
 }

@@ -23,9 +23,9 @@ pub struct Marks {
 pub struct Student {
     pub person: Person,
     pub late: Option<bool>,
-    /// On an exam's roster, with no hand-in.
+    /// On an exam's roster, with no submission.
     pub is_absent: bool,
-    /// What is wrong with the hand-in as a whole.
+    /// What is wrong with the submission as a whole.
     pub problem: Option<String>,
     pub remarks: Vec<String>,
     pub exercises: Vec<Mark>,
@@ -87,7 +87,7 @@ impl Student {
                 notes.push(format!("{}: {reason}", mark.name));
             }
         }
-        // Where all are missing, the hand-in's problem has said so.
+        // Where all are missing, the submission's problem has said so.
         if !missing.is_empty() && missing.len() < self.exercises.len() {
             notes.push(format!("not handed in: {}", missing.join(", ")));
         }
@@ -111,7 +111,7 @@ impl Marks {
             let name = student.person.label();
             if !names.insert(name.clone()) {
                 warnings.push(format!(
-                    "two hand-ins are named {name}; their rows are in the order given"
+                    "two submissions are named {name}; their rows are in the order given"
                 ));
             }
             let refused = student.exercises.iter().filter(|mark| mark.status == Status::Refused);

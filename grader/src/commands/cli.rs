@@ -157,7 +157,7 @@ pub enum Command {
     Handout(handout::Arguments),
     /// Instructor: write a different blind exercise for each student
     Exam(exam::Arguments),
-    /// Instructor: mark hand-ins, or a whole download from Canvas or Moodle
+    /// Instructor: mark submissions, or a whole download from Canvas or Moodle
     Grade(grade::Arguments),
     /// Instructor: write an autograder zip for Gradescope
     Gradescope {

@@ -1,4 +1,4 @@
-//! `grade`: marks hand-ins.
+//! `grade`: marks submissions.
 
 use crate::class::exam::Exam;
 use crate::class::marking::{self, Request, Set};
@@ -124,7 +124,7 @@ fn check(Arguments { paths, format, out, gradebook, out_of, .. }: &Arguments) ->
     ensure!(*format != Some(Format::Gradescope) || paths.len() == 1, ONE_STUDENT);
     if let Some(absent) = paths.iter().find(|path| path.symlink_metadata().is_err()) {
         bail!(
-            "there is no hand-in {}. Name a download, or each student's work; `--only` takes commas, as in `--only 1,2`.",
+            "there is no submission {}. Name a download, or each student's work; `--only` takes commas, as in `--only 1,2`.",
             shown(absent)
         );
     }

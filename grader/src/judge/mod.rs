@@ -51,7 +51,7 @@ pub fn findings(run: &Run, standard: Option<Standard<'_>>) -> Vec<Finding> {
 }
 
 /// What is wrong with a second run of a program whose first run, with another seed, had passed.
-fn second_thoughts(first: &Run, second: &Run, standard: Standard<'_>) -> Vec<Finding> {
+fn second_seed_findings(first: &Run, second: &Run, standard: Standard<'_>) -> Vec<Finding> {
     let seed = standard.reference.expected.seed;
     let mut findings = Vec::new();
     for Finding { verdict, message, .. } in self::findings(second, Some(standard)) {
@@ -110,7 +110,7 @@ impl Graded {
         if self.is_fixed() {
             let reference = &self.reference.expecting(other);
             let standard = Standard { reference, manifest: &self.exercise.manifest };
-            self.findings = second_thoughts(&self.run, &run(other.seed)?, standard);
+            self.findings = second_seed_findings(&self.run, &run(other.seed)?, standard);
             if !self.is_fixed() {
                 self.notes.clear();
             }

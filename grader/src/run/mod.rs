@@ -1,6 +1,6 @@
 //! From a program to its record. A student's failure is a `Run`; only ours is an error.
 
-mod bench;
+mod build_dir;
 mod gpu;
 mod outcome;
 mod parallel;

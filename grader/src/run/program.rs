@@ -1,9 +1,9 @@
-//! One source on its bench: built once, and run as often as is needed.
+//! One source in its build folder: built once, and run as often as is needed.
 //!
 //! A fault of the machine must never become a verdict. So a failure that the machine could have
 //! caused is believed only if it comes again from a clean build, and an empty program then works.
 
-use super::bench::Bench;
+use super::build_dir::BuildDir;
 use super::outcome::{self, Trial};
 use super::track::{Built, Care, Launch, Toolchain};
 use super::{Gpu, Job, Runner};
@@ -22,18 +22,18 @@ const MAX_RECORD: u64 = 256 << 20;
 pub struct Program<'a> {
     runner: &'a Runner,
     job: Job<'a>,
-    bench: Bench<'a>,
+    build_dir: BuildDir<'a>,
     toolchain: Option<Toolchain>,
 }
 
 impl<'a> Program<'a> {
     pub fn new(runner: &'a Runner, job: Job<'a>) -> Result<Self> {
         let slug = &job.exercise.slug;
-        let bench = match &runner.sandbox {
-            Some(sandbox) => Bench::scratch(sandbox, slug)?,
-            None => Bench::lasting(&runner.cache_of("benches"), slug)?,
+        let build_dir = match &runner.sandbox {
+            Some(sandbox) => BuildDir::scratch(sandbox, slug)?,
+            None => BuildDir::lasting(&runner.cache_of("builds"), slug)?,
         };
-        Ok(Self { runner, job, bench, toolchain: runner.toolchain.clone() })
+        Ok(Self { runner, job, build_dir, toolchain: runner.toolchain.clone() })
     }
 
     pub fn run(&mut self, seed: u64) -> Result<Run> {
@@ -47,7 +47,7 @@ impl<'a> Program<'a> {
             Gpu::forget(&self.runner.workbook);
         }
         self.toolchain = self.runner.prepare(Care::Thorough)?;
-        self.bench.clear()?;
+        self.build_dir.clear()?;
         let Trial { run, is_doubtful } = self.trial(job)?;
         if is_doubtful && self.toolchain.is_some() {
             self.rule_out_the_machine()?;
@@ -86,7 +86,8 @@ impl<'a> Program<'a> {
         let Some(toolchain) = &self.toolchain else {
             return Ok(Built::Program(std::path::absolute(kept.unwrap_or_default())?));
         };
-        let built = self.runner.track().build(toolchain, &self.bench, job.source, job.cancel)?;
+        let built =
+            self.runner.track().build(toolchain, &self.build_dir, job.source, job.cancel)?;
         if let (Built::Program(program), Some(kept)) = (&built, kept) {
             fs::copy(program, &kept)
                 .with_context(|| format!("{} cannot be written", shown(&kept)))?;
@@ -111,12 +112,12 @@ impl<'a> Program<'a> {
             explain: job.explain,
             film: job.film,
         };
-        let folder = self.bench.folder.join("run");
+        let folder = self.build_dir.folder.join("run");
         let _ = fs::remove_dir_all(&folder);
         files::create_folder(&folder)?;
         let launch = Launch {
             toolchain: self.toolchain.as_ref(),
-            bench: &self.bench,
+            build_dir: &self.build_dir,
             program,
             folder: &folder,
             settings: &settings,

@@ -53,7 +53,7 @@ impl Sandbox {
         Confinement::check()
     }
 
-    /// `private` has the workbook, the hand-ins, and whatever else students must not see.
+    /// `private` has the workbook, the submissions, and whatever else students must not see.
     pub fn new(isolation: Isolation<'_>, private: &[&Path]) -> Result<Self> {
         let (mut wrap, mut shared) = (Vec::new(), None);
         match isolation {

@@ -1,7 +1,7 @@
 //! All that is particular to the language in which the exercises are written.
 
 use super::Options;
-use super::bench::Bench;
+use super::build_dir::BuildDir;
 use super::pytorch::PyTorch;
 use super::rust::Rust;
 use crate::course::{Language, PYTORCH, Source, Workbook};
@@ -44,11 +44,11 @@ pub trait Track: Sync {
     /// Starts, in the background, whatever would make the first run slow.
     fn warm_up(&self, _: &Toolchain) {}
 
-    /// Makes a source into a program, in the bench's folder.
+    /// Makes a source into a program, in the build folder.
     fn build(
         &self,
         toolchain: &Toolchain,
-        bench: &Bench<'_>,
+        build_dir: &BuildDir<'_>,
         source: &Source,
         cancel: Option<&AtomicBool>,
     ) -> Result<Built>;
@@ -73,7 +73,7 @@ pub trait Track: Sync {
 pub struct Launch<'a> {
     /// `None` where programs come ready-built.
     pub toolchain: Option<&'a Toolchain>,
-    pub bench: &'a Bench<'a>,
+    pub build_dir: &'a BuildDir<'a>,
     pub program: &'a Path,
     /// Where it starts, and writes its record.
     pub folder: &'a Path,

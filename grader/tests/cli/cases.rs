@@ -111,7 +111,7 @@ fn an_exam_goes_from_a_roster_to_a_gradebook() {
         .write("download/ccc_13_8_exam.zip", folder("exam/handouts/13/exercises/01_mystery/src"));
     workbook.write("download/eee_LATE_15_9_exam.zip", folder("exam/key/15/src"));
     let grade = "grade download --exam exam --gradebook class.csv --column Exam --format json";
-    let marks = workbook.run(grade).expect(0, &["no hand-in from Dd, D"]).json();
+    let marks = workbook.run(grade).expect(0, &["no submission from Dd, D"]).json();
     assert_eq!(row(&marks, "Ee, E")["late"], true);
     let filled = format!("{roster}{late}").replace('@', "10").replace('#', "0");
     assert_eq!(workbook.read("class.csv"), filled);

@@ -1,7 +1,8 @@
-//! A hand-in reaches only its toolchain, its source and its scratch folder.
+//! A submission reaches only its toolchain, its source and its scratch folder.
 
 use crate::server::Server;
 use crate::workbook::{MAIN, Output, SOLUTION, Workbook, row};
+use needs::needs;
 use serde_json::Value;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -103,9 +104,10 @@ fn a_rust_program_is_confined() {
     is_confined_unless_told_otherwise(&workbook, "src/main.rs", RUST);
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_pytorch_program_is_confined() {
-    let Some(workbook) = Workbook::with_pytorch(&[1]) else { return };
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     is_confined_unless_told_otherwise(&workbook, "pytorch/main.py", PYTHON);
 }
 
@@ -120,9 +122,10 @@ fn the_compiler_cannot_read_the_solution_for_a_student() {
 }
 
 /// The grader reads what the probe has left, and is not confined itself.
+#[needs(pytorch)]
 #[test]
 fn a_forged_fault_does_not_have_the_grader_quote_the_solution() {
-    let Some(workbook) = Workbook::with_pytorch(&[1]) else { return };
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let solution = workbook.root.join("solutions/01_lost_detach/pytorch/main.py");
     fs::write(&solution, format!("# the answer\n{}", fs::read_to_string(&solution).unwrap()))
         .unwrap();

@@ -2,6 +2,7 @@
 
 use crate::stock;
 use crate::workbook::{Output, Workbook, stand_in};
+use needs::needs;
 use record::Curve;
 use serde_json::Value;
 
@@ -38,9 +39,10 @@ fn every_starter_and_solution_gives_its_snapshot() {
     }
 }
 
+#[needs(standin)]
 #[test]
 fn the_cuda_stand_in_gives_the_same_curves_and_verdicts() {
-    let Some(libraries) = stand_in() else { return };
+    let libraries = stand_in();
     let Some(workbook) = Workbook::with(&Vec::from_iter(stock::sample(stock::numbers()))) else {
         return;
     };

@@ -1,11 +1,13 @@
 //! Choosing a device.
 
 use crate::workbook::{MAIN, Output, Workbook, stand_in};
+use needs::needs;
 use std::fs;
 
+#[needs(standin)]
 #[test]
 fn auto_takes_a_gpu_only_if_it_passes_its_self_test() {
-    let Some(libraries) = stand_in() else { return };
+    let libraries = stand_in();
     let Some(workbook) = Workbook::with(&[1]) else { return };
     let run = |arguments: &[&str], fault| {
         Output::of(
@@ -44,9 +46,10 @@ fn cuda_without_a_gpu_is_an_error_and_no_fallback() {
         .expect(0, &["cargo 1.", "rustc 1.", "device cpu, because"]);
 }
 
+#[needs(standin)]
 #[test]
 fn the_cuda_back_end_is_built_only_where_it_may_be_used() {
-    let Some(libraries) = stand_in() else { return };
+    let libraries = stand_in();
     let Some(workbook) = Workbook::with(&[1]) else { return };
     workbook.write(MAIN, workbook.solution_with("println!(\"{:?}\", kindling::Device::cuda());"));
     for (device, printed) in [("cpu", "without its `cuda` feature"), ("auto", "Ok(cuda:0)")] {
@@ -55,9 +58,10 @@ fn the_cuda_back_end_is_built_only_where_it_may_be_used() {
     }
 }
 
+#[needs(standin)]
 #[test]
 fn a_pass_of_the_self_test_is_remembered_for_a_day_and_for_that_card() {
-    let Some(libraries) = stand_in() else { return };
+    let libraries = stand_in();
     let Some(workbook) = Workbook::with(&[1]) else { return };
     let log = workbook.root.join("calls.log");
     let runs_the_self_test = |card: &str| {
@@ -77,10 +81,11 @@ fn a_pass_of_the_self_test_is_remembered_for_a_day_and_for_that_card() {
 }
 
 #[cfg(target_os = "linux")]
+#[needs(standin)]
 #[test]
 fn cublas_is_found_in_pytorchs_wheels_in_a_version_that_the_driver_and_the_card_can_use() {
     use std::os::unix::fs::{PermissionsExt, symlink};
-    let Some(libraries) = stand_in() else { return };
+    let libraries = stand_in();
     let Some(workbook) = Workbook::with(&[1]) else { return };
     let home = workbook.scratch.path();
     let install = |file: &str| {

@@ -149,7 +149,9 @@ fn archives_have_limits_and_stay_in_the_scratch_folder() {
     assert!(!outside.exists());
     let builds = fs::read_dir(workbook.target().join("leaklings")).unwrap();
     let mut names = builds.map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    assert!(cfg!(windows) || !names.any(|name| name.starts_with("hand-ins") || name == "main.rs"));
+    assert!(
+        cfg!(windows) || !names.any(|name| name.starts_with("submissions") || name == "main.rs")
+    );
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Faults of the machine. Each mends itself, or is the grader's failure; none is a verdict.
 
 use crate::workbook::{MAIN, Output, SOLUTION, Workbook, eventually, files_in, stand_in};
+use needs::needs;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -36,13 +37,13 @@ fn corrupt(path: &Path) {
 #[test]
 fn a_damaged_program_or_object_is_built_again() {
     let Some(workbook) = solved() else { return };
-    let benches = workbook.root.join("target/leaklings/benches");
+    let builds = workbook.root.join("target/leaklings/builds");
     workbook.run("check 1").expect(0, &[]);
     for damage in [truncate, corrupt] {
-        damage(&files_named(&benches, "/exercise")[0]);
+        damage(&files_named(&builds, "/exercise")[0]);
         workbook.run("check 1").expect(0, &["✓ fixed"]);
 
-        files_named(&benches, ".o").iter().for_each(|object| damage(object));
+        files_named(&builds, ".o").iter().for_each(|object| damage(object));
         workbook.write(MAIN, workbook.read(MAIN) + "// saved again\n");
         workbook.run("check 1").expect(0, &["✓ fixed"]);
     }
@@ -147,9 +148,10 @@ fn a_program_that_something_else_kills_has_no_verdict() {
     workbook.run("check 1").expect(2, &["something else on the machine killed the program"]);
 }
 
+#[needs(standin)]
 #[test]
 fn a_gpu_that_is_full_or_fails_gives_no_verdict_and_marking_needs_none() {
-    let Some(libraries) = stand_in() else { return };
+    let libraries = stand_in();
     let Some(workbook) = Workbook::with(&[1, 6]) else { return };
     let with_fault = |fault: &str, command: &mut Command| {
         Output::of(command.env("LD_LIBRARY_PATH", libraries).env("STANDIN_FAULT", fault))

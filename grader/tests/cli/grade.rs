@@ -1,4 +1,4 @@
-//! `grade`, on hand-ins as they really arrive.
+//! `grade`, on submissions as they really arrive.
 
 use crate::workbook::{MAIN, Output, SOLUTION, Workbook, row};
 use std::fs;
@@ -15,7 +15,7 @@ fn grade(workbook: &Workbook, flags: &[&str]) -> std::process::Command {
 }
 
 #[test]
-fn untidy_hand_ins_get_the_marks_of_tidy_ones_and_odd_ones_name_their_cause() {
+fn untidy_submissions_get_the_marks_of_tidy_ones_and_odd_ones_name_their_cause() {
     let Some(workbook) = Workbook::with(&[1, 2]) else { return };
     let (fixed, buggy) = (workbook.read(SOLUTION), workbook.read(MAIN));
     let put = |path: &str, text: &str| workbook.write(&format!("class/{path}"), text);
@@ -137,7 +137,7 @@ fn names_stay_text_in_every_format() {
 
 #[cfg(unix)]
 #[test]
-fn links_are_not_followed_out_of_a_hand_in() {
+fn links_are_not_followed_out_of_a_submission() {
     let Some(workbook) = Workbook::with(&[1]) else { return };
     for (link, target) in [
         ("file/lost_detach/src/main.rs", SOLUTION),
@@ -228,7 +228,7 @@ fn an_interrupted_marking_resumes_and_a_failure_is_no_zero() {
 fn a_stale_solution_or_a_wrong_path_stops_the_marking_before_any_zero() {
     let Some(workbook) = Workbook::with(&[1, 2]) else { return };
     workbook.write(&format!("class/a/{MAIN}"), workbook.read(SOLUTION));
-    workbook.run("grade class/a --only 1 2").expect(2, &["no hand-in 2", "--only 1,2"]);
+    workbook.run("grade class/a --only 1 2").expect(2, &["no submission 2", "--only 1,2"]);
     workbook.run("grade class/a --only 1,2 --out marks.json").expect(0, &["Wrote marks.json"]);
     assert!(workbook.read("marks.json").contains("\"total\":1.0"));
     workbook.edit(SOLUTION, "3e-3", "4e-3");

@@ -40,7 +40,7 @@ fn one_column_is_filled_and_every_other_byte_stays() {
         workbook.write("book.csv", save(&CANVAS.replace('@', "").replace('#', "\"0.50\"")));
         let output = fill(&workbook, "lab 1", &[]).expect(
             0,
-            &["Filled 2 cells", "not in the gradebook: guestgil (14)", "no hand-in from Away"],
+            &["Filled 2 cells", "not in the gradebook: guestgil (14)", "no submission from Away"],
         );
         assert!(!output.stderr.contains("Test"), "{}", output.stderr);
         let filled = fs::read(workbook.root.join("book.csv")).unwrap();
@@ -76,7 +76,8 @@ fn moodles_worksheet_goes_by_number_and_its_gradebook_by_name() {
         Participant 72,Sam Roe,Submitted for grading,#,1.00\n\
         Participant 73,Sam Roe,No submission,,1.00\n";
     workbook.write("book.csv", worksheet.replace(['@', '#'], ""));
-    fill(&workbook, "Grade", &[]).expect(0, &["71,yes", "72,no", "no hand-in from Sam Roe (73)"]);
+    fill(&workbook, "Grade", &[])
+        .expect(0, &["71,yes", "72,no", "no submission from Sam Roe (73)"]);
     assert_eq!(workbook.read("book.csv"), worksheet.replace('@', "1").replace('#', "0"));
 
     // Here the two of one name cannot be told apart, and 72 is somebody else's number.

@@ -62,7 +62,7 @@ fn draw_class(dice: &mut Rng, layout: Layout) -> Vec<Student> {
     (0..count).map(student).collect()
 }
 
-/// Where a student's file lies, below the folder of hand-ins. `own` is what they called it.
+/// Where a student's file lies, below the folder of submissions. `own` is what they called it.
 fn path_of(student: &Student, layout: Layout, own: &str, dice: &mut Rng) -> String {
     let Student { first, last, number, login, group, .. } = student;
     let sortable = format!("{last}, {first}").to_lowercase();
@@ -105,8 +105,8 @@ fn gradebook(class: &[Student], layout: Layout, cell: impl Fn(&Student) -> &'sta
     format!("{header}\n{}", String::from_iter(class.iter().map(row)))
 }
 
-/// Writes the hand-ins below `folder`, and returns the paths to give to `grade`.
-fn hand_in(
+/// Writes the submissions below `folder`, and returns the paths to give to `grade`.
+fn contents(
     workbook: &Workbook,
     folder: &str,
     class: &[Student],
@@ -151,7 +151,7 @@ fn a_students_mark_depends_on_their_own_files_alone() {
     for (seed, layout) in (0..CLASSES).zip(LAYOUTS.into_iter().cycle()) {
         let dice = &mut Rng::with_seed(seed);
         let class = draw_class(dice, layout);
-        let paths = hand_in(&workbook, &format!("class-{seed}"), &class, layout, dice);
+        let paths = contents(&workbook, &format!("class-{seed}"), &class, layout, dice);
         workbook.write("book.csv", gradebook(&class, layout, |_| ""));
         let mut grade =
             workbook.command(&["grade", "--gradebook", "book.csv", "--column", "Grade"]);

@@ -6,7 +6,7 @@ use crate::stock;
 use crate::workbook::{Output, Workbook};
 
 fn workbook() -> Option<Workbook> {
-    Workbook::with_pytorch(&Vec::from_iter(stock::sample(stock::numbers())))
+    Workbook::with(&Vec::from_iter(stock::sample(stock::numbers())))
 }
 
 fn on_the_release(workbook: &Workbook, arguments: &[&str]) -> Output {

@@ -2,6 +2,7 @@
 
 use crate::jobs::{holders_add_up, says};
 use crate::workbook::{self, Output, Workbook, files_in};
+use needs::needs;
 use serde_json::Value;
 use std::fs;
 
@@ -23,9 +24,10 @@ fn marks(workbook: &Workbook, programs: &[String], flags: &str) -> Vec<Value> {
     students.as_array().unwrap().iter().map(|student| student["exercises"][0].clone()).collect()
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_student_goes_from_the_symptom_to_the_fix() {
-    let Some(workbook) = Workbook::with_pytorch(&[1, 5]) else { return };
+    let Some(workbook) = Workbook::with(&[1, 5]) else { return };
     run(&workbook, "check 1")
         .expect(1, &["grows 321 KiB a step", MAIN, "why lost_detach --track pytorch"]);
     run(&workbook, "hint 1").expect(0, &["Hint 1 of 3"]);
@@ -50,16 +52,18 @@ fn a_student_goes_from_the_symptom_to_the_fix() {
     assert_eq!(run(&workbook, "list --json").json()["exercises"][0]["status"], "changed");
 }
 
+#[needs(pytorch)]
 #[test]
 fn starters_and_solutions_give_their_snapshots() {
     let numbers = Vec::from_iter(crate::stock::sample(crate::stock::numbers()));
-    let Some(workbook) = Workbook::with_pytorch(&numbers) else { return };
+    let Some(workbook) = Workbook::with(&numbers) else { return };
     run(&workbook, "verify --no-attempts --timeout 120").expect(0, &["sound"]);
 }
 
+#[needs(pytorch)]
 #[test]
 fn why_points_at_the_code_that_matters() {
-    let Some(workbook) = Workbook::with_pytorch(&[]) else { return };
+    let workbook = Workbook::whole();
     let expected = [
         (2, "ctx.output = output"),
         (3, "LambdaLR(optimizer, self.factor)"),
@@ -82,9 +86,10 @@ fn why_points_at_the_code_that_matters() {
     }
 }
 
+#[needs(pytorch)]
 #[test]
 fn failures_and_shortcuts_get_the_verdicts_that_they_do_in_rust() {
-    let Some(workbook) = Workbook::with_pytorch(&[1]) else { return };
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let solution = workbook.read(SOLUTION);
     let with =
         |code: &str| solution.replace("    lab.report(", &format!("    {code}\n    lab.report("));
@@ -132,17 +137,19 @@ fn failures_and_shortcuts_get_the_verdicts_that_they_do_in_rust() {
     }
 }
 
+#[needs(pytorch)]
 #[test]
 fn python_has_more_time_than_rust() {
-    let Some(workbook) = Workbook::with_pytorch(&[1]) else { return };
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     // On half a core, the capstone's solution needs more than Rust's 20 seconds.
     let slow = format!("import time; time.sleep(22); {}", workbook.read(MAIN));
     assert_eq!(marks(&workbook, &[slow], "--only 1")[0]["verdict"], "grows");
 }
 
+#[needs(pytorch)]
 #[test]
 fn the_collector_never_changes_a_verdict() {
-    let Some(workbook) = Workbook::with_pytorch(&[3, 20]) else { return };
+    let Some(workbook) = Workbook::with(&[3, 20]) else { return };
     for (number, folder) in [(3, "03_lingering_scheduler"), (20, "20_hook_cycle")] {
         // Each has made another number of objects, which is what the collector goes by.
         let starter = workbook.read(&format!("exercises/{folder}/pytorch/main.py"));
@@ -156,9 +163,10 @@ fn the_collector_never_changes_a_verdict() {
     }
 }
 
+#[needs(pytorch)]
 #[test]
 fn marking_takes_a_fix_on_either_track() {
-    let Some(workbook) = Workbook::with_pytorch(&[1]) else { return };
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let [rust, python] = [workbook::MAIN, MAIN].map(|path| workbook.read(path));
     let [fixed_rust, fixed_python] = [workbook::SOLUTION, SOLUTION].map(|path| workbook.read(path));
     for (student, rust, python) in [
@@ -189,9 +197,10 @@ fn marking_takes_a_fix_on_either_track() {
     assert_eq!(summary(output), "rust 1.0, pytorch null, pytorch null, rust 0.0");
 }
 
+#[needs(pytorch)]
 #[test]
 fn an_instructor_adds_an_exercise_on_one_track_and_then_on_the_other() {
-    let Some(workbook) = Workbook::with_pytorch(&[1]) else { return };
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     workbook.run("new in_rust").expect(0, &[]);
     run(&workbook, "check in_rust")
         .expect(2, &["has no PyTorch version", "new in_rust --track pytorch"]);

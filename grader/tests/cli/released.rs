@@ -2,6 +2,7 @@
 //! these fails, the grader or the engine has broken a promise.
 
 use crate::workbook::{Output, Workbook, files_in};
+use needs::needs;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -176,12 +177,11 @@ fn an_exercise_of_release_0_2_is_still_sound_and_in_the_book() {
 }
 
 #[cfg(target_os = "linux")]
+#[needs(pytorch)]
 #[test]
 fn the_pytorch_track_of_release_0_2_is_still_sound() {
-    if Workbook::with_pytorch(&[]).is_some() {
-        let workbook = stored_with("0.2");
-        workbook.run("verify --track pytorch --timeout 120").expect(0, &["1 of 1 sound"]);
-    }
+    let workbook = stored_with("0.2");
+    workbook.run("verify --track pytorch --timeout 120").expect(0, &["1 of 1 sound"]);
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! `report`, as a browser sees it, and `export`.
 
 use crate::workbook::{MAIN, Output, Workbook};
+use needs::needs;
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::process::Command;
 
 /// Loads the report in a frame as wide as a phone, and writes what it finds into its own body.
@@ -15,6 +15,7 @@ const INSPECTOR: &str = r#"<body><iframe src="report.html" style="width:360px" o
         'segments', count('.segment'), 'overflow', page.documentElement.scrollWidth > 360, page.body.innerText].join(' ')
 "></iframe>"#;
 
+#[needs(chromium)]
 #[test]
 fn in_chromium_the_report_fits_a_phone_and_text_stays_text() {
     let Some(workbook) = Workbook::with(&[1, 4]) else { return };
@@ -33,12 +34,10 @@ fn in_chromium_the_report_fits_a_phone_and_text_stays_text() {
     );
 
     let mut names = ["chromium", "chromium-browser", "google-chrome"].into_iter();
-    let Some(browser) = names.find(|name| {
+    let runs = |name: &&str| {
         Command::new(name).arg("--version").output().is_ok_and(|output| output.status.success())
-    }) else {
-        assert!(std::env::var_os("REQUIRE_CHROMIUM").is_none(), "Chromium is not on the PATH");
-        return writeln!(std::io::stderr(), "SKIPPED: Chromium is not on the PATH").unwrap();
     };
+    let browser = names.find(runs).expect("Chromium is on the PATH");
     // Not in the workbook: some versions of Chromium cannot open a file under its awkward name.
     workbook.write("../report.html", page);
     workbook.write("../inspector.html", INSPECTOR);

@@ -22,20 +22,18 @@ pub fn numbers() -> impl Iterator<Item = u32> {
 pub fn has(number: u32) -> bool {
     let folder = folder_of(number);
     let exercises = Path::new(env!("CARGO_MANIFEST_DIR")).join("../exercises");
-    let reason = format!("the workbook has no {folder}");
-    exercises.join(folder).exists() || skip::<()>("REQUIRE_COURSE", &reason).is_some()
+    let is_there = exercises.join(&folder).exists();
+    if !is_there {
+        let reason = format!("the workbook has no {folder}");
+        assert!(std::env::var_os("TEST_REQUIRE_ALL").is_none(), "{reason}");
+        let thread = std::thread::current();
+        // Not `eprintln!`, which the test harness would hide.
+        let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap());
+    }
+    is_there
 }
 
 /// Of what is slow to try, every sixth is tried, unless `TEST_ALL` is set.
 pub fn sample<T>(all: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
     all.into_iter().step_by(if std::env::var_os("TEST_ALL").is_some() { 1 } else { 6 })
-}
-
-/// Says that a test is skipped, unless this variable forbids that.
-pub fn skip<T>(variable: &str, reason: &str) -> Option<T> {
-    assert!(std::env::var_os(variable).is_none(), "{reason}");
-    let thread = std::thread::current();
-    // Not `eprintln!`, which the test harness would hide.
-    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap());
-    None
 }

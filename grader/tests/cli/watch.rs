@@ -1,6 +1,7 @@
 //! Watch mode, through a real pseudo-terminal.
 
 use crate::workbook::{GRADER, MAIN, SOLUTION, Workbook, eventually};
+use needs::needs;
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
 use std::io::{Read, Write};
 use std::sync::{Arc, Mutex};
@@ -170,10 +171,11 @@ fn it_follows_a_resize_and_gives_the_terminal_back_when_told_to_end() {
 }
 
 #[cfg(target_os = "linux")]
+#[needs(pytorch)]
 #[test]
 fn the_pytorch_track_is_watched_and_remembered() {
     use crate::pytorch_track::{MAIN, SOLUTION};
-    let Some(workbook) = Workbook::with_pytorch(&[1, 5]) else { return };
+    let Some(workbook) = Workbook::with(&[1, 5]) else { return };
     let mut session = Session::with_arguments(&workbook, true, &["--track", "pytorch"]);
     session.wait_for(&["0/2 fixed in PyTorch", "pytorch/main.py", "grows 321 KiB"]);
     session.press("w", &["worn_total (in train)"]);

@@ -60,9 +60,10 @@ fn build_engine(device: &str, libraries: Option<&Path>) {
 }
 
 /// The CUDA stand-in's folder, once the engine that uses it has been built.
-pub fn stand_in() -> Option<&'static Path> {
+pub fn stand_in() -> &'static Path {
     static ENGINE: Once = Once::new();
-    standin::folder().inspect(|folder| ENGINE.call_once(|| build_engine("cuda", Some(folder))))
+    ENGINE.call_once(|| build_engine("cuda", Some(standin::folder())));
+    standin::folder()
 }
 
 impl Workbook {
@@ -108,15 +109,6 @@ impl Workbook {
             .unwrap();
         }
         Self { root, scratch }
-    }
-
-    /// With these exercises, or with all, if `grader setup pytorch` has been run.
-    #[cfg(target_os = "linux")]
-    pub fn with_pytorch(numbers: &[u32]) -> Option<Self> {
-        if nvidia::own_pytorch().unwrap().join("installed").exists() {
-            return if numbers.is_empty() { Some(Self::whole()) } else { Self::with(numbers) };
-        }
-        crate::jobs::skip("`grader setup pytorch` has not been run")
     }
 
     pub fn target(&self) -> PathBuf {

@@ -5,6 +5,7 @@ mod workloads;
 
 use crate::{device, on_cuda};
 use kindling::{Result, Tensor};
+use needs::needs;
 use std::process::Command;
 
 #[test]
@@ -53,9 +54,10 @@ fn cpu_only_unless_asked_a_steady_step_reserves_nothing() -> Result<()> {
     Ok(())
 }
 
+#[needs(standin)]
 #[test]
 fn on_the_stand_in_a_steady_step_never_waits_or_allocates() {
-    let Some(folder) = standin::folder() else { return };
+    let folder = standin::folder();
     let log = tempfile::NamedTempFile::new().unwrap();
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.arg("a_steady_step_reserves_nothing").env("KINDLING_TEST_DEVICE", "cuda");

@@ -3,6 +3,7 @@
 #[path = "../../examples/replay/program.rs"]
 mod program;
 
+use needs::needs;
 use serde_json::Value;
 
 macro_rules! recorded {
@@ -63,6 +64,7 @@ fn assert_agrees(want: &Value, tolerance: Tolerance) {
     }
 }
 
+#[needs(pytorch)]
 #[test]
 fn all_179_programs_agree_with_pytorch() {
     let programs = recorded![

@@ -1,10 +1,10 @@
 //! Who handed in what, and which exercises each is marked on.
 
 use super::{Question, Request, Set, papers};
-use crate::class::hand_in::download::{self, Submission};
-use crate::class::hand_in::{HandIn, Reader};
 use crate::class::people::Person;
 use crate::class::people::matching::List;
+use crate::class::submission::download::{self, Submission};
+use crate::class::submission::{Contents, Reader};
 use crate::course::{Exercise, Workbook};
 use anyhow::{Result, ensure};
 use files::shown;
@@ -19,13 +19,13 @@ pub struct Class {
 pub struct Candidate {
     pub person: Person,
     pub late: Option<bool>,
-    /// On the exam's roster, with no hand-in.
+    /// On the exam's roster, with no submission.
     pub is_absent: bool,
-    /// Whether this hand-in of an exam may be somebody else's, unless it passes.
+    /// Whether this submission of an exam may be somebody else's, unless it passes.
     pub is_in_doubt: bool,
     /// The indices of their questions.
     pub questions: Range<usize>,
-    pub hand_in: HandIn,
+    pub contents: Contents,
 }
 
 impl Class {
@@ -41,7 +41,7 @@ impl Class {
         }
         ensure!(
             !submissions.is_empty(),
-            "no hand-in was found. Name a download, or each student's work."
+            "no submission was found. Name a download, or each student's work."
         );
         match &request.set {
             Set::Exercises(exercises) => {
@@ -67,8 +67,8 @@ impl Class {
         let mut candidates = Vec::new();
         let is_the_only_one = submissions.len() == 1 && !request.is_one_student;
         for Submission { person, late, parts, doubt, may_be_a_class } in submissions {
-            let mut hand_in = reader.read(&parts, &marked)?;
-            let rivals = hand_in.rivals.as_ref().filter(|_| may_be_a_class && is_the_only_one);
+            let mut contents = reader.read(&parts, &marked)?;
+            let rivals = contents.rivals.as_ref().filter(|_| may_be_a_class && is_the_only_one);
             let crowd = rivals.map(|[a, b]| {
                 format!(
                     "{a} and {b} in it have the same exercise, so it may be a whole class's; name each student's folder, as in {}, or remove the spare copy",
@@ -76,7 +76,7 @@ impl Class {
                 )
             });
             if let Some(why) = doubt.or(crowd) {
-                hand_in.withhold(&why);
+                contents.withhold(&why);
             }
             candidates.push(Candidate {
                 person,
@@ -84,7 +84,7 @@ impl Class {
                 is_absent: false,
                 is_in_doubt: false,
                 questions: 0..marked.len(),
-                hand_in,
+                contents,
             });
         }
         Ok(Self { questions, candidates })

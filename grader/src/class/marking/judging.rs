@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 /// How much of the compiler's message goes into a reason.
 const MESSAGE_LINES: usize = 20;
 
-/// What hand-ins are held to in this marking.
+/// What submissions are held to in this marking.
 pub struct Scheme {
     /// For the marking's own seed.
     reference: Reference,

@@ -1,4 +1,4 @@
-//! Marks hand-ins with the instructor's engine, references and solutions, and a fresh seed.
+//! Marks submissions with the instructor's engine, references and solutions, and a fresh seed.
 
 mod class;
 mod judging;
@@ -7,10 +7,10 @@ mod rows;
 
 use super::exam::Exam;
 use super::feedback;
-use super::hand_in::{Found, Work};
 use super::journal::{Journal, Judgement};
 use super::marks::Marks;
 use super::people::Person;
+use super::submission::{Found, Work};
 use crate::course::{Exercise, LANGUAGES, Reference, Source, Workbook};
 use crate::run::{Isolation, Job, Options, Runner, Sandbox};
 use anyhow::{Context, Result, bail};
@@ -21,7 +21,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 pub struct Request<'a> {
-    /// Each is one student's hand-in, or a download with many.
+    /// Each is one student's submission, or a download with many.
     pub paths: &'a [PathBuf],
     /// The students in the gradebook, if there is one. They help to tell whose each path is.
     pub enrolled: &'a [Person],
@@ -99,7 +99,7 @@ struct Waiting<'a> {
 
 pub fn mark(workbook: &Workbook, options: &Options, request: &Request<'_>) -> Result<Marking> {
     files::create_folder(&workbook.cache_folder())?;
-    let scratch = ScratchFolder::new(&workbook.cache_folder(), "hand-ins-")
+    let scratch = ScratchFolder::new(&workbook.cache_folder(), "submissions-")
         .context("no scratch folder can be made")?;
     let class = Class::read(workbook, request, scratch.path())?;
     let programs = class.candidates.iter().map(|it| it.questions.len()).sum();
@@ -188,7 +188,7 @@ fn waiting<'a>(workbook: &Workbook, journal: &Journal, class: &'a Class) -> Vec<
     let mut waiting = BTreeMap::new();
     for candidate in &class.candidates {
         let questions = &class.questions[candidate.questions.clone()];
-        for (question, work) in questions.iter().zip(&candidate.hand_in.work) {
+        for (question, work) in questions.iter().zip(&candidate.contents.work) {
             for version in &question.versions {
                 let mut on_each_track = work.iter().filter_map(Work::found);
                 if let Some(found) =

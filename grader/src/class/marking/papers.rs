@@ -1,12 +1,12 @@
-//! Gives each hand-in of an exam to its student, and so to their paper.
+//! Gives each submission of an exam to its student, and so to their paper.
 
 use super::Question;
 use super::class::{Candidate, Class};
 use crate::class::exam::Exam;
-use crate::class::hand_in::download::Submission;
-use crate::class::hand_in::{HandIn, Reader, Work};
 use crate::class::people::Person;
 use crate::class::people::matching::{List, Sign};
+use crate::class::submission::download::Submission;
+use crate::class::submission::{Contents, Reader, Work};
 use crate::course::Source;
 use anyhow::{Result, bail};
 use std::collections::HashSet;
@@ -31,7 +31,7 @@ pub fn class_of(exam: &Exam, submissions: Vec<Submission>, scratch: &Path) -> Re
     let claims = list.without_rivals(submissions.iter().map(claim).collect());
     if let (Err(why), true) = (&claims[0], claims.iter().all(Result::is_err)) {
         bail!(
-            "nobody was marked, because no hand-in was matched to the exam's roster. The first is {}: {why}. Check `--exam`, or {RENAME}.",
+            "nobody was marked, because no submission was matched to the exam's roster. The first is {}: {why}. Check `--exam`, or {RENAME}.",
             submissions[0].person.label()
         );
     }
@@ -45,19 +45,19 @@ pub fn class_of(exam: &Exam, submissions: Vec<Submission>, scratch: &Path) -> Re
             }
         };
         let own = class.questions[row].with_starters();
-        let mut hand_in = Reader::new(vec![own.0.clone()], scratch).read(&parts, &[own])?;
+        let mut contents = Reader::new(vec![own.0.clone()], scratch).read(&parts, &[own])?;
         let is_sure =
             !is_renumbered && list.find(&person).is_ok_and(|it| it.sign > Sign::NumberAlone);
-        if !is_sure && !is_work_on(&hand_in, row, &class.questions)? {
+        if !is_sure && !is_work_on(&contents, row, &class.questions)? {
             // Beside the work, and not in its place: a pass shows whose paper it is.
-            hand_in.work[0].push(Work::Unclear(format!(
+            contents.work[0].push(Work::Unclear(format!(
                 "neither the roster nor the files confirm that this is the paper of {}; {RENAME}",
                 person.label()
             )));
             class.candidates[row].is_in_doubt = true;
         }
         let candidate = &mut class.candidates[row];
-        (candidate.hand_in, candidate.late, candidate.is_absent) = (hand_in, late, false);
+        (candidate.contents, candidate.late, candidate.is_absent) = (contents, late, false);
         learn_from(person, &mut candidate.person);
     }
     Ok(class)
@@ -74,7 +74,7 @@ fn all_absent(exam: &Exam) -> Result<Class> {
             is_absent: true,
             is_in_doubt: false,
             questions: row..row + 1,
-            hand_in: HandIn { problem, work: vec![Vec::new()], ..HandIn::default() },
+            contents: Contents { problem, work: vec![Vec::new()], ..Contents::default() },
         });
     }
     Ok(class)
@@ -82,9 +82,9 @@ fn all_absent(exam: &Exam) -> Result<Class> {
 
 fn unmatched(person: Person, late: Option<bool>, why: &str) -> Candidate {
     let why = format!("it was not matched to the exam's roster: {why}; {RENAME}");
-    let hand_in = HandIn { work: vec![vec![Work::Unclear(why)]], ..HandIn::default() };
+    let contents = Contents { work: vec![vec![Work::Unclear(why)]], ..Contents::default() };
     // All the papers have the same name and points, so any will do for the row.
-    Candidate { person, late, is_absent: false, is_in_doubt: true, questions: 0..1, hand_in }
+    Candidate { person, late, is_absent: false, is_in_doubt: true, questions: 0..1, contents }
 }
 
 /// The gradebook may know a student only as the download does.
@@ -102,8 +102,8 @@ fn learn_from(sender: Person, listed: &mut Person) {
 
 /// Whether the files are nearer to this paper than to any other. Each paper has its own sizes and
 /// random streams, so its lines can stand in for a name.
-fn is_work_on(hand_in: &HandIn, paper: usize, papers: &[Question]) -> Result<bool> {
-    for found in hand_in.work[0].iter().filter_map(Work::found) {
+fn is_work_on(contents: &Contents, paper: usize, papers: &[Question]) -> Result<bool> {
+    for found in contents.work[0].iter().filter_map(Work::found) {
         let mut sent = Source::read(found.language, &found.folder)?;
         // What was not sent has been filled in from this paper, and so proves nothing.
         if let Some(names) = &found.sent {

@@ -2,23 +2,23 @@
 
 use super::class::{Candidate, Class};
 use super::{Judgements, Question};
-use crate::class::hand_in::Work;
 use crate::class::journal::Judgement;
 use crate::class::marks::{Mark, Status, Student};
+use crate::class::submission::Work;
 use analysis::findings::Verdict;
 use std::collections::BTreeMap;
 
 pub fn students(class: &Class, judgements: &Judgements) -> Vec<Student> {
     let student = |candidate: &Candidate| {
-        let Candidate { person, late, is_absent, questions, hand_in, .. } = candidate;
-        let missing = hand_in.problem.as_deref().unwrap_or("not handed in");
-        let work = class.questions[questions.clone()].iter().zip(&hand_in.work);
+        let Candidate { person, late, is_absent, questions, contents, .. } = candidate;
+        let missing = contents.problem.as_deref().unwrap_or("not handed in");
+        let work = class.questions[questions.clone()].iter().zip(&contents.work);
         Student {
             person: person.clone(),
             late: *late,
             is_absent: *is_absent,
-            problem: hand_in.problem.clone(),
-            remarks: hand_in.remarks.clone(),
+            problem: contents.problem.clone(),
+            remarks: contents.remarks.clone(),
             exercises: work.map(|(it, work)| best_mark(it, work, judgements, missing)).collect(),
         }
     };
@@ -98,8 +98,8 @@ fn best_mark(question: &Question, work: &[Work], judgements: &Judgements, missin
 /// Each exercise's slug with the indices of the students who sent the very same program for it.
 pub fn identical(class: &Class) -> Vec<(String, Vec<usize>)> {
     let mut senders: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-    for (student, Candidate { questions, hand_in, .. }) in class.candidates.iter().enumerate() {
-        for (question, work) in class.questions[questions.clone()].iter().zip(&hand_in.work) {
+    for (student, Candidate { questions, contents, .. }) in class.candidates.iter().enumerate() {
+        for (question, work) in class.questions[questions.clone()].iter().zip(&contents.work) {
             let exercise = &question.versions[0].exercise;
             for found in work.iter().filter_map(Work::found).filter(|it| !it.is_the_starter) {
                 senders

@@ -100,7 +100,7 @@ impl Gradebook {
             let owners = owners.unwrap_or_else(|why| {
                 let (label, advice) = (student.person.label(), self.advice(&student.person));
                 warnings.push(format!("not in the gradebook: {label}; {why}. {advice}"));
-                caution = "; before you give a zero, see whose the hand-ins without a row are";
+                caution = "; before you give a zero, see whose the submissions without a row are";
                 Vec::new()
             });
             for owner in owners {
@@ -121,7 +121,8 @@ impl Gradebook {
         }
         for owner in (0..self.students.len()).filter(|owner| !matched.contains(owner)) {
             let label = self.students[owner].label();
-            warnings.push(format!("no hand-in from {label}, so their cell is as it was{caution}"));
+            warnings
+                .push(format!("no submission from {label}, so their cell is as it was{caution}"));
         }
         let possible = marks.students[0].possible();
         let stated = self.maximum().and_then(numbers::parse);
@@ -140,7 +141,7 @@ impl Gradebook {
         Ok(Filled { cells: texts.len(), backup: kept, warnings })
     }
 
-    /// What to do about a hand-in that has no row.
+    /// What to do about a submission that has no row.
     fn advice(&self, sender: &Person) -> &'static str {
         if sender.moodle.is_some() && self.columns.worksheet.is_none() {
             "Give the assignment's grading worksheet as the gradebook: it has Moodle's numbers and groups"

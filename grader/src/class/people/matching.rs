@@ -73,7 +73,7 @@ impl List {
         claims.iter().flatten().flatten().for_each(|&row| senders[row] += 1);
         let alone = |rows: Vec<usize>| match rows.iter().find(|&&row| senders[row] > 1) {
             Some(&row) => {
-                Err(format!("{} hand-ins seem to be from {}", senders[row], self.label(row)))
+                Err(format!("{} submissions seem to be from {}", senders[row], self.label(row)))
             }
             None => Ok(rows),
         };

@@ -1,4 +1,4 @@
-//! Who is who, in rosters, in gradebooks and in the names of hand-ins.
+//! Who is who, in rosters, in gradebooks and in the names of submissions.
 
 pub mod gradebook;
 mod groups;

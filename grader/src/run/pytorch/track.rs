@@ -5,7 +5,7 @@ use super::{kit, python};
 use crate::course::{PYTORCH, Source, Workbook};
 use crate::judge::Outcome;
 use crate::run::Options;
-use crate::run::bench::Bench;
+use crate::run::build_dir::BuildDir;
 use crate::run::track::{Built, Care, FatalError, Launch, Template, Toolchain, Track};
 use analysis::why::Global;
 use anyhow::{Context, Result, bail, ensure};
@@ -106,7 +106,7 @@ impl Track for PyTorch {
     fn build(
         &self,
         toolchain: &Toolchain,
-        bench: &Bench<'_>,
+        build_dir: &BuildDir<'_>,
         source: &Source,
         cancel: Option<&AtomicBool>,
     ) -> Result<Built> {
@@ -116,12 +116,12 @@ impl Track for PyTorch {
                 "error: there is no {entry}"
             ))));
         }
-        let copy = bench.folder.join(PYTORCH.source_folder);
+        let copy = build_dir.folder.join(PYTORCH.source_folder);
         source
             .write_scratch_copy(&copy)
             .with_context(|| format!("{} cannot be written", shown(&copy)))?;
 
-        let mut command = bench.compiler(toolchain)?;
+        let mut command = build_dir.compiler(toolchain)?;
         command
             .args(["-I", "-S", "-X", "utf8"])
             .arg(kit_of(toolchain).join("leaklings_probe/leaklings_course/syntax.py"));
@@ -129,7 +129,7 @@ impl Track for PyTorch {
         command.args(code.map(|name| PYTORCH.path_of(name)));
         match process::run(command, Limits { time: SYNTAX_TIME, memory: 2 << 30, cancel })? {
             (Ending::Exited(status), _) if status.success() => {
-                Ok(Built::Program(bench.folder.join(entry)))
+                Ok(Built::Program(build_dir.folder.join(entry)))
             }
             (Ending::Exited(status), message) if status.code() == Some(SYNTAX_ERROR) => {
                 Ok(Built::Failed(Outcome::compile_error(message)))
@@ -155,16 +155,18 @@ impl Track for PyTorch {
         let settings = serde_json::to_string(launch.settings)?;
         let arguments = [program, record::SETTINGS_FLAG, &settings];
         let limits = Limits { memory: limits.memory.saturating_add(IMPORT_MEMORY), ..limits };
-        let (ending, output) = if launch.bench.is_wrapped() {
+        let (ending, output) = if launch.build_dir.is_wrapped() {
             // A process forked from a warm interpreter would be outside the instructor's sandbox.
-            let mut command =
-                interpreter(launch.bench.program(&toolchain.program, launch.folder)?, toolchain);
+            let mut command = interpreter(
+                launch.build_dir.program(&toolchain.program, launch.folder)?,
+                toolchain,
+            );
             command.args(arguments).env("TMPDIR", launch.folder);
             let time = limits.time.saturating_add(IMPORT_TIME);
             process::run(command, Limits { time, ..limits })?
         } else {
             let server = interpreter(Command::new(&toolchain.program), toolchain);
-            let confinement = launch.bench.confinement(launch.folder);
+            let confinement = launch.build_dir.confinement(launch.folder);
             let job = warm::Job { folder: launch.folder, arguments: &arguments, confinement };
             warm::run(server, &job, limits)?
         };

@@ -4,7 +4,7 @@ use super::tools::{joined, rust_flags};
 use crate::course::words::command;
 use crate::course::{RUST, Source};
 use crate::judge::Outcome;
-use crate::run::bench::Bench;
+use crate::run::build_dir::BuildDir;
 use crate::run::track::{Built, Toolchain};
 use anyhow::{Context, Result, bail};
 use files::{Links, Step, shown};
@@ -23,7 +23,7 @@ const INCREMENTAL: &str = "incremental";
 
 pub struct Compiler<'a> {
     pub toolchain: &'a Toolchain,
-    pub bench: &'a Bench<'a>,
+    pub build_dir: &'a BuildDir<'a>,
     pub cancel: Option<&'a AtomicBool>,
 }
 
@@ -35,14 +35,14 @@ impl Compiler<'_> {
             )));
         }
         // The stamp says what the last build left here, and of which source that was.
-        let stamp_path = self.bench.folder.join("built-from");
+        let stamp_path = self.build_dir.folder.join("built-from");
         let stamp = fs::read_to_string(&stamp_path).unwrap_or_default();
         let key = format!("{} {}", self.toolchain.key, source.digest());
         match stamp.strip_prefix(&self.left_behind()?) {
             Some(built) if built == key => return Ok(Built::Program(self.program())),
             Some(_) => {}
             // Something else has changed it, and rustc would reuse a damaged object unseen.
-            None => self.bench.clear()?,
+            None => self.build_dir.clear()?,
         }
 
         let built = self.compile(source)?;
@@ -53,7 +53,7 @@ impl Compiler<'_> {
     }
 
     fn program(&self) -> PathBuf {
-        self.bench.folder.join(CRATE_NAME).with_extension(std::env::consts::EXE_EXTENSION)
+        self.build_dir.folder.join(CRATE_NAME).with_extension(std::env::consts::EXE_EXTENSION)
     }
 
     /// A digest of the size and the time of the program and of each incremental file.
@@ -66,7 +66,7 @@ impl Compiler<'_> {
             )
         };
         let mut listing = describe(&self.program());
-        files::walk(&self.bench.folder.join(INCREMENTAL), Links::Keep, |entry| {
+        files::walk(&self.build_dir.folder.join(INCREMENTAL), Links::Keep, |entry| {
             listing += &describe(&entry.path);
             Ok(Step::Enter)
         })?;
@@ -74,7 +74,7 @@ impl Compiler<'_> {
     }
 
     fn compile(&self, source: &Source) -> Result<Built> {
-        let copy = self.bench.folder.join(RUST.source_folder);
+        let copy = self.build_dir.folder.join(RUST.source_folder);
         source
             .write_scratch_copy(&copy)
             .with_context(|| format!("{} cannot be written", shown(&copy)))?;
@@ -98,13 +98,13 @@ impl Compiler<'_> {
     }
 
     fn rustc(&self) -> Result<Command> {
-        let folder = &self.bench.folder;
-        let mut rustc = self.bench.compiler(self.toolchain)?;
+        let folder = &self.build_dir.folder;
+        let mut rustc = self.build_dir.compiler(self.toolchain)?;
         rustc.args(["src/main.rs", "--crate-name", CRATE_NAME, "--edition=2024"]);
         rustc.args(["--emit=link,dep-info", "-Cembed-bitcode=no"]);
         rustc.args(["--color=never", "--cap-lints=allow", "--diagnostic-width=100"]);
-        if self.bench.is_scratch() {
-            // A hand-in is built once and never explained, and is a good deal quicker so.
+        if self.build_dir.is_scratch() {
+            // A submission is built once and never explained, and is a good deal quicker so.
             rustc.args(["-Cstrip=symbols", "-Ccodegen-units=1"]);
         } else {
             // Unoptimised and with line tables, so that the lab can read backtraces for `why`.
@@ -113,7 +113,7 @@ impl Compiler<'_> {
         rustc.arg(joined("--remap-path-prefix=", folder, "="));
         rustc.args(&self.toolchain.arguments);
         rustc.args(rust_flags().split_whitespace());
-        super::packages::set_variables(&mut rustc, self.bench);
+        super::packages::set_variables(&mut rustc, self.build_dir);
         Ok(rustc)
     }
 
@@ -147,7 +147,7 @@ impl Compiler<'_> {
 
     /// What rustc says that it read, as rules for `make`.
     fn dependencies(&self) -> String {
-        let listing = self.bench.folder.join(CRATE_NAME).with_extension("d");
+        let listing = self.build_dir.folder.join(CRATE_NAME).with_extension("d");
         fs::read_to_string(listing).unwrap_or_default()
     }
 
@@ -165,8 +165,9 @@ impl Compiler<'_> {
         let listing = self.dependencies().replace("\\ ", " ");
         let rules = listing.lines().filter(|line| !line.starts_with('#'));
         let mut files_read = rules.filter_map(|line| line.strip_suffix(':')).map(Path::new);
-        let is_outside =
-            |file: &&Path| leaves_the_source(file.strip_prefix(&self.bench.folder).unwrap_or(file));
+        let is_outside = |file: &&Path| {
+            leaves_the_source(file.strip_prefix(&self.build_dir.folder).unwrap_or(file))
+        };
         files_read.find(is_outside).map(|file| file.display().to_string())
     }
 }

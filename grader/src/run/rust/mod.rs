@@ -9,7 +9,7 @@ pub mod packages;
 mod tools;
 
 use super::Options;
-use super::bench::Bench;
+use super::build_dir::BuildDir;
 use super::track::{Built, Care, FatalError, Launch, Template, Toolchain, Track};
 use crate::course::{RUST, Source, Workbook};
 use analysis::why::Global;
@@ -44,19 +44,19 @@ impl Track for Rust {
     fn build(
         &self,
         toolchain: &Toolchain,
-        bench: &Bench<'_>,
+        build_dir: &BuildDir<'_>,
         source: &Source,
         cancel: Option<&AtomicBool>,
     ) -> Result<Built> {
-        compile::Compiler { toolchain, bench, cancel }.build(source)
+        compile::Compiler { toolchain, build_dir, cancel }.build(source)
     }
 
     fn execute(&self, launch: &Launch<'_>, limits: Limits<'_>) -> Result<(Ending, String)> {
-        let mut command = launch.bench.program(launch.program, launch.folder)?;
+        let mut command = launch.build_dir.program(launch.program, launch.folder)?;
         command.arg(record::SETTINGS_FLAG).arg(serde_json::to_string(launch.settings)?);
         command.env("RUST_BACKTRACE", "0");
         command.envs(launch.cublas.map(|path| (nvidia::CUBLAS_VARIABLE, path)));
-        packages::set_variables(&mut command, launch.bench);
+        packages::set_variables(&mut command, launch.build_dir);
         process::run(command, limits)
     }
 

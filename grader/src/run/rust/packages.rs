@@ -1,7 +1,7 @@
 //! Each exercise and each solution is a cargo package too, for editors and for `cargo run -p SLUG`.
 
 use crate::course::{Exercise, LOCK_FILE, PACKAGE_FILE, RUST, Workbook, case};
-use crate::run::bench::Bench;
+use crate::run::build_dir::BuildDir;
 use crate::run::track::Template;
 use anyhow::{Context, Result};
 use files::Tree;
@@ -26,14 +26,14 @@ fn solution_package(slug: &str) -> String {
 
 /// Gives a compiler or a program what cargo would tell it of the exercise's package, in place of
 /// what cargo has told the grader of its own.
-pub(super) fn set_variables(command: &mut Command, bench: &Bench<'_>) {
+pub(super) fn set_variables(command: &mut Command, build_dir: &BuildDir<'_>) {
     for (name, _) in std::env::vars_os() {
         if name.to_str().is_some_and(is_cargos) {
             command.env_remove(name);
         }
     }
     for name in ["CARGO_PKG_NAME", "CARGO_CRATE_NAME", "CARGO_BIN_NAME"] {
-        command.env(name, &bench.slug);
+        command.env(name, &build_dir.slug);
     }
     // An exercise has the workspace's version, as the grader does.
     let version = [
@@ -46,8 +46,8 @@ pub(super) fn set_variables(command: &mut Command, bench: &Bench<'_>) {
     for (name, value) in version.into_iter().chain(empty.split(' ').map(|name| (name, ""))) {
         command.env(format!("CARGO_PKG_{name}"), value);
     }
-    command.env("CARGO_MANIFEST_DIR", &bench.folder);
-    command.env("CARGO_MANIFEST_PATH", bench.folder.join(PACKAGE_FILE));
+    command.env("CARGO_MANIFEST_DIR", &build_dir.folder);
+    command.env("CARGO_MANIFEST_PATH", build_dir.folder.join(PACKAGE_FILE));
 }
 
 /// Whether this is one of the variables in which cargo describes a package.

@@ -2,6 +2,7 @@
 
 use super::{Project, case, has_no_caveats, holders_add_up, read_json, says, text_of};
 use crate::workbook::{Output, files_in};
+use needs::needs;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -39,9 +40,10 @@ fn has_the_bare_peak(project: &Project, answer: &Value, recorded: &Value) {
     assert_eq!(Some(&*peak.to_string()), printed.lines().last(), "{}", text_of(answer));
 }
 
+#[needs(pytorch)]
 #[test]
 fn each_buggy_script_gets_its_verdict_holder_line_and_peak() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     for folder in folders() {
         let expect = read_json(&folder.join("expect.json"));
         let answer = ask(&project, &folder.join("buggy.py"), "");
@@ -60,9 +62,10 @@ fn each_buggy_script_gets_its_verdict_holder_line_and_peak() {
     }
 }
 
+#[needs(pytorch)]
 #[test]
 fn fixed_scripts_are_steady_and_have_their_peaks() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     for folder in crate::stock::sample(folders()) {
         let expect = read_json(&folder.join("expect.json"));
         let answer = ask(&project, &folder.join("fixed.py"), "");
@@ -75,9 +78,10 @@ fn fixed_scripts_are_steady_and_have_their_peaks() {
     }
 }
 
+#[needs(pytorch)]
 #[test]
 fn the_first_reports_are_explained_with_their_own_lessons() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     for (folder, flags, verdict, words) in [
         (
             "01_lost_detach",
@@ -107,9 +111,10 @@ fn has_the_printed_peak(answer: &Value) {
     );
 }
 
+#[needs(peft)]
 #[test]
 fn library_lora_on_a_7b_llama() {
-    let Some(project) = Project::with_package("peft") else { return };
+    let project = Project::with_pytorch();
     let answer =
         ask(&project, &case("libraries/llama_lora.py"), "--gpu-memory 24GiB --memory-limit 2GiB");
     says(&answer, &["✓ steady", "It fits in 24 GiB"]);
@@ -120,9 +125,10 @@ fn library_lora_on_a_7b_llama() {
     assert_eq!(answer["peak_split"]["optimizer_state"], 2 * adapters);
 }
 
+#[needs(accelerate)]
 #[test]
 fn library_trainer_with_workers_and_checkpoints() {
-    let Some(project) = Project::with_package("accelerate") else { return };
+    let project = Project::with_pytorch();
     project.write("checkpoints/checkpoint-1/model.safetensors", "mine");
     let answer = ask(&project, &case("libraries/trainer.py"), "--timeout 600");
     says(&answer, &["✓ steady", "16 steps, each an update of the optimizer"]);
@@ -132,9 +138,10 @@ fn library_trainer_with_workers_and_checkpoints() {
     assert_eq!(files_in(&project.root.join("checkpoints")), [kept]);
 }
 
+#[needs(transformers)]
 #[test]
 fn library_generation_with_a_model_from_the_hub() {
-    let Some(project) = Project::with_package("transformers") else { return };
+    let project = Project::with_pytorch();
     let answer = ask(&project, &case("libraries/generate.py"), "--timeout 600");
     says(&answer, &["✓ steady", "20 steps, each a token", "as a KV cache does"]);
     // A key and a value of 768 floats in each of six layers, and a few indices.
@@ -142,26 +149,29 @@ fn library_generation_with_a_model_from_the_hub() {
     assert!((0..64).contains(&(growth - 6 * 2 * 768 * 4)), "{growth}");
 }
 
+#[needs(torchvision)]
 #[test]
 fn library_resnet_in_mixed_precision() {
-    let Some(project) = Project::with_package("torchvision") else { return };
+    let project = Project::with_pytorch();
     let answer = ask(&project, &case("libraries/resnet.py"), "");
     says(&answer, &["✓ steady", "cuDNN's workspace"]);
     has_the_printed_peak(&answer);
     assert_eq!(answer["peak_split"]["parameters"], 11_689_512 * 4);
 }
 
+#[needs(lightning)]
 #[test]
 fn library_lightning_module_that_keeps_its_outputs() {
-    let Some(project) = Project::with_package("lightning") else { return };
+    let project = Project::with_pytorch();
     let answer = ask(&project, &case("libraries/lightning_module.py"), "");
     says(&answer, &["✗ grows", "noisy_outputs[*] → grad_fn", "train.py:18  "]);
 }
 
 /// Each line that the chapter quotes is still printed, with the workspaces as a reader has them.
+#[needs(peft)]
 #[test]
 fn library_examples_of_the_book_are_current() {
-    let Some(project) = Project::with_package("peft") else { return };
+    let project = Project::with_pytorch();
     let chapter = std::fs::read_to_string(case("../../book/src/your-own-job.md")).unwrap();
     let examples = Vec::from_iter(chapter.split("$ grader why ").skip(1));
     assert_eq!(examples.len(), 3);

@@ -2,11 +2,13 @@
 
 use super::{Project, says, text_of};
 use crate::workbook::{GRADER, Output};
+use needs::needs;
 use std::process::Command;
 
+#[needs(pytorch)]
 #[test]
 fn a_script_that_fails_is_told_where_and_why() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     for (line, cause) in [
         ("x @ torch.ones(3, 3).cuda()", "RuntimeError"),
         ("x = = 1", "SyntaxError"),
@@ -20,9 +22,10 @@ fn a_script_that_fails_is_told_where_and_why() {
     }
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_loop_that_waits_for_a_made_up_value_is_stopped_and_named() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let code = "
 x = torch.ones(1024, 1024, device='cuda')
 while x.sum().item() < 1:
@@ -30,16 +33,18 @@ while x.sum().item() < 1:
     says(&project.ask(code, ""), &["made up", "train.py:3  while x.sum()"]);
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_script_that_hangs_is_told_where() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let answer = project.ask("\nimport time\ntime.sleep(1000)", "--timeout 20");
     says(&answer, &["✗ timeout", "train.py:3  time.sleep(1000)"]);
 }
 
+#[needs(pytorch)]
 #[test]
 fn what_is_switched_off_is_said_with_its_line() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     project.write(
         "train.py",
         "import torch\nmodel = torch.compile(torch.nn.Linear(8, 8).cuda())\nmodel(torch.ones(8).cuda())",
@@ -51,9 +56,10 @@ fn what_is_switched_off_is_said_with_its_line() {
     says(&answer, &["eager mode", "train.py:2  model = torch.compile", "`expandable_segments`"]);
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_script_that_uses_no_gpu_gets_no_figures() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     project.write("train.py", "import torch\nprint(torch.ones(4).sum())");
     project.run("why train.py --json").expect(2, &["used no GPU"]);
 }

@@ -2,6 +2,7 @@
 
 use super::{Project, has_no_caveats};
 use crate::workbook::{Output, files_in};
+use needs::needs;
 use std::collections::BTreeMap;
 use std::fs::Permissions;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
@@ -102,9 +103,10 @@ fn fill(project: &Project, script: &str) {
     project.write("train.py", format!("import torch{script}"));
 }
 
+#[needs(safetensors)]
 #[test]
 fn writes_seem_to_work_and_change_nothing_unless_they_are_allowed() {
-    let Some(project) = Project::with_package("safetensors") else { return };
+    let project = Project::with_pytorch();
     fill(&project, WRITER);
     let before = state(&project.root);
     project.run("why train.py").expect(0, &["✓ steady", "thrown away"]);
@@ -114,9 +116,10 @@ fn writes_seem_to_work_and_change_nothing_unless_they_are_allowed() {
     assert_eq!(std::fs::read(project.root.join("log.txt")).unwrap(), b"new");
 }
 
+#[needs(pytorch)]
 #[test]
 fn descriptors_other_programs_and_the_current_folder_see_the_same_copy() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     fill(&project, ROUNDABOUT);
     let before = state(&project.root);
     let temporary = project.root.with_file_name("tmp");
@@ -127,9 +130,10 @@ fn descriptors_other_programs_and_the_current_folder_see_the_same_copy() {
 }
 
 #[cfg(target_arch = "x86_64")]
+#[needs(pytorch)]
 #[test]
 fn a_change_that_goes_round_the_c_library_is_refused_with_its_line() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let script = "
 import ctypes, os
 call = ctypes.CDLL(None).syscall
@@ -144,9 +148,10 @@ assert call(CHMOD, b'link', 0) == call(FCHMOD, os.open('cut.txt', 0), 0) == call
     assert_eq!(state(&project.root), before);
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_report_or_an_export_never_replaces_its_input() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     project.write("train.py", "mine");
     for command in ["report", "export"] {
         project.run(&format!("{command} train.py --out ./train.py")).expect(2, &["is the input"]);

@@ -4,6 +4,7 @@ use super::Project;
 use super::files::state;
 use crate::server::{Server, response};
 use crate::workbook::{Output, files_in, zipped};
+use needs::needs;
 use std::fs;
 use std::path::PathBuf;
 
@@ -60,6 +61,7 @@ fn cached(project: &Project) -> Vec<(String, String)> {
     files
 }
 
+#[needs(huggingface_hub)]
 #[test]
 fn library_a_download_is_kept_and_nothing_else_changes_the_cache() {
     let script = "
@@ -72,7 +74,7 @@ torch.save(torch.zeros(1), f'{constants.HF_HUB_CACHE}/checkpoint.pt')
 shutil.move('best.pt', path)
 shutil.move(os.path.realpath(f'{path}/model.bin'), 'moved.bin')";
     for flags in ["", "--allow-network"] {
-        let Some(project) = Project::with_package("huggingface_hub") else { return };
+        let project = Project::with_pytorch();
         let (hub, storage) = hub_and_storage();
         project.write("best.pt", "mine");
         why(&project, &hub.url(), script, flags).expect(0, &["✓ steady"]);
@@ -91,9 +93,10 @@ shutil.move(os.path.realpath(f'{path}/model.bin'), 'moved.bin')";
     }
 }
 
+#[needs(huggingface_hub)]
 #[test]
 fn library_the_hub_takes_no_upload_and_the_cache_serves_when_it_is_down() {
-    let Some(project) = Project::with_package("huggingface_hub") else { return };
+    let project = Project::with_pytorch();
     let (hub, _storage) = hub_and_storage();
     // A mirror, as a script may name one.
     let script = "
@@ -114,9 +117,10 @@ assert open(hub.hf_hub_download('test/model', 'model.bin')).read() == 'the real 
     assert_eq!(state(&cache(&project)), before);
 }
 
+#[needs(pytorch)]
 #[test]
 fn torch_hub_keeps_only_a_whole_new_file() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let (hub, storage) = hub_and_storage();
     project.write("../cache/hub/checkpoints/old.pt", "mine");
     let script = "
@@ -133,9 +137,10 @@ torch.save(torch.zeros(1), f'{folder}/trained.pt')";
     assert!(!project.root.join("outside.pt").exists());
 }
 
+#[needs(pytorch)]
 #[test]
 fn torch_hub_keeps_a_repository_as_it_came() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let code = "def answer(): return 42";
     project
         .write("repository.zip", zipped(&[("tools-main/", ""), ("tools-main/hubconf.py", code)]));

@@ -2,6 +2,7 @@
 
 use super::{Project, says};
 use crate::workbook::{GRADER, eventually};
+use needs::needs;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -37,9 +38,10 @@ fn stop(mut grader: Child, signal: &str, temporary: &Path, sleep: &str) {
     eventually(|| format!("{:?} or a process stays", entries(temporary)), is_clean);
 }
 
+#[needs(pytorch)]
 #[test]
 fn shared_memory_does_not_outlast_the_stop() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let script = "
 import multiprocessing, sys
 from multiprocessing.shared_memory import SharedMemory
@@ -59,9 +61,10 @@ finally:
     }
 }
 
+#[needs(pytorch)]
 #[test]
 fn an_interrupted_run_leaves_no_file_and_no_process() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let temporary = project.root.with_file_name("tmp");
     fs::create_dir(&temporary).unwrap();
     let script = "import subprocess

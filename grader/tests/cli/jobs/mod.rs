@@ -70,12 +70,6 @@ pub fn has_no_caveats(answer: &Value) {
     assert!(caveats.iter().all(is_about_the_release), "{}", text_of(answer));
 }
 
-/// Says that a test is skipped, unless `REQUIRE_PYTORCH` forbids that.
-#[cfg(target_os = "linux")]
-pub fn skip<T>(reason: &str) -> Option<T> {
-    crate::stock::skip("REQUIRE_PYTORCH", reason)
-}
-
 impl Project {
     pub fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
@@ -86,35 +80,17 @@ impl Project {
 
     /// With the Python that `TEST_PYTHON` names, or else that of `grader setup pytorch`.
     #[cfg(target_os = "linux")]
-    pub fn with_pytorch() -> Option<Self> {
-        let own = nvidia::own_pytorch().unwrap();
-        let own = own.join("installed").exists().then(|| own.join("bin/python"));
-        match std::env::var_os("TEST_PYTHON").map(PathBuf::from).or(own) {
-            None => skip("`grader setup pytorch` has not been run"),
-            python => Some(Self { python, ..Self::new() }),
-        }
+    pub fn with_pytorch() -> Self {
+        let own = nvidia::own_pytorch().unwrap().join("bin/python");
+        let python = std::env::var_os("TEST_PYTHON").map_or(own, PathBuf::from);
+        Self { python: Some(python), ..Self::new() }
     }
 
-    /// The same, if that Python has this package too.
-    #[cfg(target_os = "linux")]
-    pub fn with_package(name: &str) -> Option<Self> {
-        let project = Self::with_pytorch()?;
-        let question = format!("import importlib.util as u; assert u.find_spec('{name}')");
-        let mut python = Command::new(project.python.as_ref()?);
-        match Output::of(python.args(["-c", &question])).code {
-            0 => Some(project),
-            _ => skip(&format!("{name} is not installed; see pytorch/test_scripts/libraries")),
-        }
-    }
-
-    /// Builds the null runtime, to be preloaded with no grader.
+    /// The null runtime, to be preloaded with no grader.
     #[cfg(target_os = "linux")]
     pub fn null_runtime(&self) -> PathBuf {
         let library = self.root.with_file_name("libcuda.so.1");
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/nullcuda/src/lib.rs");
-        let mut rustc = Command::new("rustc");
-        rustc.arg(source).arg("-o").arg(&library).args(["--edition=2024", "--crate-type=cdylib"]);
-        Output::of(rustc.arg("-Clink-arg=-Wl,-soname,libcuda.so.1")).expect(0, &[]);
+        fs::write(&library, &profiler::kit::contents()[profiler::kit::NULLCUDA]).unwrap();
         library
     }
 

@@ -4,6 +4,7 @@ use super::{Project, has_no_caveats, says, text_of};
 use crate::confinement::without;
 use crate::server::Server;
 use crate::workbook::Output;
+use needs::needs;
 use std::net::{TcpStream, UdpSocket};
 use std::os::unix::net::UnixListener;
 
@@ -25,9 +26,10 @@ attempt(lambda: ctypes.CDLL(None).connect(socket.socket().detach(), raw, 16))
 background = subprocess.Popen(child, env={}, start_new_session=True)
 background.wait()";
 
+#[needs(pytorch)]
 #[test]
 fn nothing_is_sent_and_each_blocked_call_has_its_line() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let server = Server::that_takes_anything();
     let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
     let unix = UnixListener::bind(project.root.join("service.socket")).unwrap();
@@ -46,9 +48,10 @@ fn nothing_is_sent_and_each_blocked_call_has_its_line() {
     assert!(udp.recv(&mut [0; 8]).is_ok() && unix.accept().is_ok());
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_script_that_fails_for_a_blocked_call_gets_no_verdict() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let server = Server::that_takes_anything();
     let upload = format!("urllib.request.urlopen('{}', b'weights')", server.url());
     let start = "import torch, urllib.request\ntorch.ones(4).cuda()";
@@ -67,9 +70,10 @@ fn a_script_that_fails_for_a_blocked_call_gets_no_verdict() {
     assert_eq!(server.requests(), [""; 0]);
 }
 
+#[needs(pytorch)]
 #[test]
 fn its_own_processes_talk_to_each_other() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     // Too long for a Unix socket's address, once the copy's folder is before it.
     let temporary = project.root.with_file_name("a temporary folder with quite a long name");
     std::fs::create_dir(&temporary).unwrap();
@@ -104,9 +108,10 @@ if __name__ == '__main__':
     assert_eq!(std::fs::read_dir(temporary).unwrap().count(), 0);
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_server_of_the_jobs_answers_nobody_else() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let script = "
 import socket, sys
@@ -131,9 +136,10 @@ except TimeoutError:
     assert_eq!(received, b"");
 }
 
+#[needs(wandb)]
 #[test]
 fn library_trackers_are_off_whatever_the_script_asks() {
-    let Some(project) = Project::with_package("wandb") else { return };
+    let project = Project::with_pytorch();
     let server = Server::that_takes_anything();
     let script = "
 import os, sys
@@ -156,9 +162,10 @@ wandb.finish()";
     assert_eq!(server.requests(), [""; 0]);
 }
 
+#[needs(pytorch)]
 #[test]
 fn where_the_network_cannot_be_blocked_the_script_does_not_start() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     project.write("train.py", "import torch\ntorch.ones(4).cuda()\nopen('best.pt', 'w')");
     project.write("best.pt", "mine");
     let run = |arguments| without(&[libc::SYS_seccomp], project.command(arguments));

@@ -3,6 +3,7 @@
 use super::{Project, says};
 use crate::pytorch_track::{MAIN, SOLUTION};
 use crate::workbook::{Output, Workbook};
+use needs::needs;
 
 const PROBE_FAILED: &str = "the probe failed. That failure is ours";
 const SIMULATION_FAILED: &str = "the simulation failed. That failure is ours";
@@ -25,9 +26,10 @@ fn is_ours(output: Output, words: &[&str]) {
     assert!(!output.stdout.contains("crashed"), "{}", output.stdout);
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_fault_of_the_probe_is_ours_even_if_the_script_catches_everything() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     for (line, cause) in [
         (format!("{BREAK_THE_PROBE}; x + 1"), "AttributeError"),
         ("torch._C._current_autograd_node = ctypes.CFUNCTYPE(None)(8); x + 1".into(), "SIGSEGV"),
@@ -37,9 +39,10 @@ fn a_fault_of_the_probe_is_ours_even_if_the_script_catches_everything() {
     }
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_probe_that_cannot_attach_does_not_blame_the_import() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     project.write("site/sitecustomize.py", "import torch\ndel torch._C._cuda_memoryStats");
     project.write("train.py", "import torch\ntorch.ones(4).cuda()");
     let mut command = project.command("why train.py");
@@ -47,9 +50,10 @@ fn a_probe_that_cannot_attach_does_not_blame_the_import() {
     is_ours(output, &[PROBE_FAILED, "_cuda_memoryStats", "counters.py"]);
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_fault_in_the_second_run_is_no_answer_without_holders() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     project.write(
         "train.py",
         format!(
@@ -60,9 +64,10 @@ fn a_fault_in_the_second_run_is_no_answer_without_holders() {
     is_ours(project.run("why train.py --allow-writes"), &["Running it again", PROBE_FAILED]);
 }
 
+#[needs(pytorch)]
 #[test]
 fn what_cannot_be_simulated_is_named_with_its_line() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     project.write("kernels.py", "import triton\n@triton.jit\ndef nothing(x):\n    pass\n");
     for (line, cause) in [
         ("torch.distributed.init_process_group('nccl')", "NCCL cannot be simulated"),
@@ -76,9 +81,10 @@ fn what_cannot_be_simulated_is_named_with_its_line() {
     }
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_scripts_own_error_stays_its_own_inside_the_probe() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     project.write("broken.py", "return 1");
     for (line, cause) in [
         ("import broken", "SyntaxError"),
@@ -92,9 +98,10 @@ fn a_scripts_own_error_stays_its_own_inside_the_probe() {
     }
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_fault_of_ours_leaves_a_students_mark_empty() {
-    let Some(workbook) = Workbook::with_pytorch(&[1]) else { return };
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let solution = workbook.read(SOLUTION);
     let with = |line: &str| {
         let guarded = format!("    try: {line}\n    except BaseException: pass\n    lab.report(");

@@ -2,6 +2,7 @@
 
 use super::{Project, has_no_caveats, holders_add_up, says};
 use crate::workbook::Output;
+use needs::needs;
 
 const MIB: u64 = 1 << 20;
 
@@ -16,9 +17,10 @@ for step in range(10**9):
     optimizer.step()
     history.append(model(torch.ones(int(sys.argv[1]), 512).cuda()).sum())";
 
+#[needs(pytorch)]
 #[test]
 fn a_long_job_is_stopped_and_gets_its_arguments() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let answer = project.ask(LONG_JOB, "-- 512");
     assert_eq!(answer["summary"]["steps"], 50);
     assert_eq!(answer["summary"]["growth_per_step"], MIB + 4);
@@ -27,9 +29,10 @@ fn a_long_job_is_stopped_and_gets_its_arguments() {
     assert_eq!(project.ask(LONG_JOB, "--steps 7 -- 512")["summary"]["steps"], 7);
 }
 
+#[needs(pytorch)]
 #[test]
 fn the_peak_is_split_and_held_against_the_gpus_size() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let code = "
 model = torch.nn.Linear(2048, 2048, bias=False).cuda()
 optimizer = torch.optim.Adam(model.parameters(), fused=True)
@@ -50,9 +53,10 @@ for _ in range(4):
     holders_add_up(&answer);
 }
 
+#[needs(pytorch)]
 #[test]
 fn small_tensors_have_real_values_and_workers_run() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let code = "
 from torch.utils.data import DataLoader
 for batch in DataLoader(torch.arange(12.0), batch_size=4, num_workers=2, pin_memory=True):
@@ -67,9 +71,10 @@ print(x)";
 }
 
 /// The probe sees ops through the dispatch key of negated views, and so must do that key's work.
+#[needs(pytorch)]
 #[test]
 fn lazy_views_and_transforms_keep_their_values() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let code = "
 for device in ['cpu', 'cuda']:
     z = torch.tensor([1 + 2j, 3 + 4j], device=device)
@@ -83,9 +88,10 @@ for device in ['cpu', 'cuda']:
     assert_eq!(answer["output"], line.repeat(2));
 }
 
+#[needs(pytorch)]
 #[test]
 fn checkpoints_of_both_kinds_are_seen_through() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let code = "
 import sys
 from torch.utils.checkpoint import checkpoint
@@ -109,9 +115,10 @@ for _ in range(8):
     }
 }
 
+#[needs(pytorch)]
 #[test]
 fn memory_that_no_variable_reaches_is_left_behind() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let code = "
 class Stage:
     def __init__(self):
@@ -127,9 +134,10 @@ Stage()";
 }
 
 /// PyTorch's own cycles hold the locals of the call that made the first optimizer.
+#[needs(pytorch)]
 #[test]
 fn a_function_that_has_returned_leaves_nothing_behind() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let code = "
 class Net(torch.nn.Linear):
     pass
@@ -145,9 +153,10 @@ main()";
     says(&project.ask(code, ""), &["✓ steady"]);
 }
 
+#[needs(pytorch)]
 #[test]
 fn fragmentation_is_told_from_a_lack_of_room() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let code = "
 def take(mib): return torch.empty(mib << 20, dtype=torch.uint8, device='cuda')
 pairs = [(take(2), take(9), take(9)) for _ in range(3)]
@@ -159,9 +168,10 @@ take(24)";
 }
 
 /// Under the bare null runtime, the probe finds a GPU, and takes the path that it does on a real one.
+#[needs(pytorch)]
 #[test]
 fn with_a_gpu_nothing_is_simulated() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     project.write("train.py", format!("import torch{LONG_JOB}"));
     let mut command = project.command("why train.py --json --device auto --steps 6 -- 512");
     let answer = Output::of(command.env("LD_PRELOAD", project.null_runtime())).json();
@@ -175,9 +185,10 @@ fn with_a_gpu_nothing_is_simulated() {
     );
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_scripts_report_and_export_agree_with_why() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     let code = format!("{LONG_JOB}  # <b>bold</b>\n    print('<script>')");
     let answer = project.ask(&code, "--steps 9 -- 512");
     project.run("report train.py --out page.html --steps 9 -- 512").expect(0, &["page.html"]);
@@ -197,9 +208,10 @@ fn a_scripts_report_and_export_agree_with_why() {
     says(&snapshot, &["✗ grows", "train.py:9"]);
 }
 
+#[needs(pytorch)]
 #[test]
 fn the_book_has_a_lesson_for_pythons_own_traps() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     for (name, title) in [
         ("cached_method", "Python's own traps: A cache that keeps its keys"),
         ("kept_errors", "The second try fails too"),

@@ -2,6 +2,7 @@
 
 use super::{Project, says};
 use crate::workbook::{Output, Workbook};
+use needs::needs;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -41,9 +42,10 @@ fn nightly(project: &Project, name: &str, change: &str) -> PathBuf {
     packages
 }
 
+#[needs(pytorch)]
 #[test]
 fn a_script_runs_only_after_the_right_answer() {
-    let Some(project) = Project::with_pytorch() else { return };
+    let project = Project::with_pytorch();
     project.write("train.py", LEAK);
     let why = |name: &str, change: &str| {
         let mut command = project.command("why train.py --json --allow-writes");
@@ -60,10 +62,11 @@ fn a_script_runs_only_after_the_right_answer() {
     says(&answer, &["✗ grows", "kept[*]", NIGHTLY, "has passed a short self-test"]);
 }
 
+#[needs(pytorch)]
 #[test]
 fn an_exercise_is_judged_only_after_the_right_answer() {
-    let Some(project) = Project::with_pytorch() else { return };
-    let Some(workbook) = Workbook::with_pytorch(&[1]) else { return };
+    let project = Project::with_pytorch();
+    let Some(workbook) = Workbook::with(&[1]) else { return };
     let python = project.python.as_ref().unwrap().to_str().unwrap();
     let check = |name: &str, change: &str| {
         let mut command = workbook.command(&["check", "1", "--track", "pytorch"]);

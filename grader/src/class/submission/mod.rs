@@ -19,8 +19,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 #[derive(Default)]
-pub struct HandIn {
-    /// What is wrong with the hand-in as a whole.
+pub struct Contents {
+    /// What is wrong with the submission as a whole.
     pub problem: Option<String>,
     /// Which copy was taken, where there were several.
     pub remarks: Vec<String>,
@@ -30,7 +30,7 @@ pub struct HandIn {
     pub rivals: Option<[String; 2]>,
 }
 
-impl HandIn {
+impl Contents {
     /// Leaves every exercise unmarked, for this reason.
     pub fn withhold(&mut self, why: &str) {
         for work in &mut self.work {
@@ -68,7 +68,7 @@ pub struct Found {
     pub sent: Option<Vec<String>>,
 }
 
-/// Reads hand-ins.
+/// Reads submissions.
 pub struct Reader<'a> {
     /// All that a file could be from, which may be more than is marked.
     known: Vec<Exercise>,
@@ -84,7 +84,7 @@ impl<'a> Reader<'a> {
 
     /// Whatever is wrong with it becomes part of the student's row. An error is the machine's fault.
     /// `marked` has the starters of each exercise, with the preferred track's first.
-    pub fn read(&self, parts: &[Part], marked: &[(&Exercise, &[Source])]) -> Result<HandIn> {
+    pub fn read(&self, parts: &[Part], marked: &[(&Exercise, &[Source])]) -> Result<Contents> {
         let unpacked =
             tempfile::tempdir_in(self.scratch).context("no scratch folder can be made")?;
         let slugs = Vec::from_iter(self.known.iter().map(|exercise| exercise.slug.clone()));
@@ -93,14 +93,14 @@ impl<'a> Reader<'a> {
         let wanted = Vec::from_iter(marked.iter().map(|(exercise, _)| exercise.slug.clone()));
         let sorted = sorting::sort(&search, catalogue, &slugs, &wanted);
 
-        let mut hand_in = HandIn { rivals: sorted.rivals(&slugs), ..HandIn::default() };
+        let mut contents = Contents { rivals: sorted.rivals(&slugs), ..Contents::default() };
         for (exercise, starters) in marked {
-            let work = self.work_on(&exercise.slug, starters, &sorted, &mut hand_in.remarks)?;
-            hand_in.work.push(work);
+            let work = self.work_on(&exercise.slug, starters, &sorted, &mut contents.remarks)?;
+            contents.work.push(work);
         }
-        let missing = hand_in.work.iter().filter(|work| work.is_empty()).count();
+        let missing = contents.work.iter().filter(|work| work.is_empty()).count();
         let example = marked[0].0;
-        hand_in.problem = match (search.unread.first(), search.links.first()) {
+        contents.problem = match (search.unread.first(), search.links.first()) {
             (Some(why), _) => Some(why.clone()),
             (_, Some(link)) if missing > 0 => Some(is_a_link(link)),
             _ if missing == marked.len() => Some(format!(
@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
             )),
             _ => None,
         };
-        Ok(hand_in)
+        Ok(contents)
     }
 
     /// Students hand in both tracks' folders. One that is still the starter is marked only for want of another.

@@ -77,7 +77,7 @@ fn uploads_among(paths: &[PathBuf], list: &List) -> Vec<Option<Guess>> {
     let labels = Vec::from_iter(paths.iter().map(from_canvas));
     let all = Vec::from_iter(labels.iter().flatten());
     let evidence = weigh(&all, list);
-    // `lab_1_1001_a.zip` and `lab_1_1002_b.zip` would become one hand-in, so they need more.
+    // `lab_1_1001_a.zip` and `lab_1_1002_b.zip` would become one submission, so they need more.
     let stands = |label: &Label| {
         let is_alone = all.iter().filter(|it| sender_of(it) == sender_of(label)).count() == 1;
         let is_sure = evidence == Evidence::Proof && has_a_likely_user(label);

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 const LOCK: &str = "lock";
 
-pub struct Bench<'a> {
+pub struct BuildDir<'a> {
     pub folder: PathBuf,
     /// Of the exercise that it is for.
     pub slug: String,
@@ -21,7 +21,7 @@ pub struct Bench<'a> {
     _scratch: Option<TempDir>,
 }
 
-impl<'a> Bench<'a> {
+impl<'a> BuildDir<'a> {
     /// A lasting folder, so that the next build of this exercise can reuse this one.
     pub fn lasting(parent: &Path, slug: &str) -> Result<Self> {
         for number in 0.. {
@@ -72,7 +72,7 @@ impl<'a> Bench<'a> {
         self.sandbox?.confinement(&self.folder, folder)
     }
 
-    /// A compiler, which works in the bench's own folder.
+    /// A compiler, which works in this folder.
     pub fn compiler(&self, toolchain: &Toolchain) -> Result<Command> {
         let confinement = self.confinement(&self.folder);
         let confinement = confinement.map(|it| Confinement { may_set_permissions: true, ..it });

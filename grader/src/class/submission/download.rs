@@ -92,7 +92,7 @@ struct Class {
     places: HashMap<Sender, usize>,
 }
 
-/// All of this must agree for two files to be of one hand-in.
+/// All of this must agree for two files to be of one submission.
 #[derive(PartialEq, Eq, Hash)]
 struct Sender {
     name: String,
