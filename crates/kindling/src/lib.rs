@@ -41,15 +41,11 @@
 #![warn(missing_docs)]
 #![forbid(unsafe_code)]
 
-// For the one module that `deprecated` shares with the lab.
-extern crate self as kindling;
-
 mod allocator;
 mod array;
 mod autograd;
 mod callback;
 pub mod data;
-mod deprecated;
 mod device;
 mod dtype;
 mod error;

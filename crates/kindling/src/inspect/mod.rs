@@ -4,9 +4,6 @@ mod census;
 mod cycles;
 
 pub use crate::allocator::{Action, Address, Block, Event};
-#[doc(hidden)]
-#[allow(deprecated)]
-pub use crate::deprecated::{Fingerprint, fingerprints, last_words, witness_training};
 pub use crate::generator::{Draw, observe_draws};
 pub use crate::optim::observer::{OptimizerObserver, WeakParameter, observe_optimizers};
 pub use crate::origin::Origin;

@@ -1,7 +1,5 @@
 //! The training's fingerprint: a few numbers that show what each optimizer did, and what became of
 //! each parameter, taken without any device memory.
-//!
-//! The engine's `deprecated.rs` compiles this module too, so it may use nothing else of the lab.
 
 pub mod projection;
 
