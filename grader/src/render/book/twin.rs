@@ -10,7 +10,8 @@ use record::{Curve, format_bytes};
 use serde::Deserialize;
 use std::path::Path;
 
-/// `twin.json`, which `pytorch/record-twins` writes from an instructor's `twin.py`.
+/// `twin.json`, the curves of the `twin.py` beside it. Instructors have stored these; nothing
+/// writes new ones.
 #[derive(Deserialize)]
 struct Recording {
     format: u32,
@@ -31,10 +32,10 @@ pub fn of_recording(exercise: &Exercise, solution: &Path) -> Result<String> {
     if !path.exists() {
         return Ok(String::new());
     }
-    let again =
-        || format!("{} is not a recording of format 1; run pytorch/record-twins", shown(&path));
-    let twin: Recording = serde_json::from_str(&files::read_text(&path)?).with_context(again)?;
-    ensure!(twin.format == toml_file::FORMAT, again());
+    let unusable =
+        || format!("{} is not a recording of format 1. Restore it, or remove it", shown(&path));
+    let twin: Recording = serde_json::from_str(&files::read_text(&path)?).with_context(unusable)?;
+    ensure!(twin.format == toml_file::FORMAT, unusable());
     let name = format!("PyTorch {}", escape_markdown(&twin.pytorch));
     table(exercise, &name, &twin.buggy, &twin.fixed)
 }
