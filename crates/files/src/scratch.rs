@@ -16,7 +16,7 @@ pub const PARTIAL: &str = ".partial-";
 /// Names have this many random letters and digits after their prefix.
 const RANDOM: usize = 16;
 const LOCK: &str = ".lock";
-/// A folder has no lock in the moment when it is made, and those of release 0.1 never have one.
+/// A folder has no lock in the moment when it is made.
 const UNLOCKED_GRACE: Duration = Duration::from_secs(3600);
 
 /// Removes the partial files that a killed grader has left in a folder.

@@ -1,7 +1,7 @@
 //! Records an exercise's references, if it is fit to have them.
 
 use super::soundness;
-use crate::course::{Exercise, Reference, Source, Workbook, backup};
+use crate::course::{Exercise, Expected, Reference, Source, Workbook, backup};
 use crate::judge::{Run, Standard, training};
 use crate::run::{Job, Program, Runner};
 use anyhow::Result;
@@ -49,18 +49,39 @@ pub(super) fn sound_reference(
     starter: &mut Program<'_>,
     solution: &mut Program<'_>,
 ) -> Result<Result<Reference, String>> {
+    let reference = match first_reference(exercise, starter, solution)? {
+        Ok(reference) => reference,
+        refusal => return Ok(refusal),
+    };
+    let second = second_seed(exercise, &reference, starter, solution)?;
+    Ok(second.map(|second| Reference { second, ..reference }))
+}
+
+/// The references of a sound exercise, with the last of [`soundness::SEEDS`] as their second seed.
+pub fn first_reference(
+    exercise: &Exercise,
+    starter: &mut Program<'_>,
+    solution: &mut Program<'_>,
+) -> Result<Result<Reference, String>> {
     let with_each_seed = |program: &mut Program<'_>| {
         soundness::SEEDS.iter().map(|&seed| program.run(seed)).collect::<Result<Vec<_>>>()
     };
     let buggy = with_each_seed(starter)?;
     let fixed = with_each_seed(solution)?;
-    let mut reference = soundness::reference_of(&buggy[0], &fixed[0], None);
-    if let Err(why) = check(exercise, &reference, &buggy, &fixed) {
-        return Ok(Err(why));
-    }
+    let last = soundness::SEEDS.len() - 1;
+    let second = soundness::expected_of(soundness::SEEDS[last], &buggy[last], &fixed[last]);
+    let reference = soundness::reference_of(&buggy[0], &fixed[0], second);
+    Ok(check(exercise, &reference, &buggy, &fixed).map(|()| reference))
+}
 
-    // The second seed is the first for which every result is clearly another.
-    let first = &fixed[0].record.training;
+/// The first seed for which every result is clearly another, or why there is none.
+pub fn second_seed(
+    exercise: &Exercise,
+    reference: &Reference,
+    starter: &mut Program<'_>,
+    solution: &mut Program<'_>,
+) -> Result<Result<Expected, String>> {
+    let first = &reference.expected.training;
     let stated = exercise.manifest.tolerance;
     let mut tried = Vec::new();
     for seed in 1..=soundness::LAST_SEED {
@@ -68,8 +89,7 @@ pub(super) fn sound_reference(
         if run.outcome.finding().is_none()
             && training::alike_results(first, &run.record.training, stated).is_empty()
         {
-            reference.second = Some(soundness::expected_of(seed, &starter.run(seed)?, &run));
-            return Ok(Ok(reference));
+            return Ok(Ok(soundness::expected_of(seed, &starter.run(seed)?, &run)));
         }
         tried.push(run);
     }

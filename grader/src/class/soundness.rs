@@ -1,7 +1,8 @@
 //! The rules that an exercise must meet before students get it. Each gives the reason why not.
 
 use crate::course::{Expected, Judged, Language, Manifest, Reference, Tolerance, table};
-use crate::judge::{self, Run, Standard, memory, training};
+use crate::judge::training::{self, Done};
+use crate::judge::{self, Run, Standard, memory};
 use analysis::findings::{Counter, Thirds};
 use record::{Curve, DEFAULT_SEED, MAX_SAMPLES, NOT_FINITE, Training, Work};
 use std::collections::BTreeMap;
@@ -133,23 +134,30 @@ pub fn no_second_seed(first: &Training, others: &[Run], stated: Tolerance) -> St
 
 /// What these two runs, with this seed, say that a fix must do.
 pub fn expected_of(seed: u64, buggy: &Run, fixed: &Run) -> Expected {
-    let both = fixed.record.work.as_ref().zip(buggy.record.work.as_ref());
-    let work = both.map(|(fixed, buggy)| training::common_work(fixed, buggy));
+    let [solutions, starters] =
+        [fixed, buggy].map(|run| run.record.work.clone().unwrap_or_default());
+    let work = training::common_work(&solutions, &starters);
     Expected { seed, training: fixed.record.training.clone(), work }
 }
 
 /// The references that these two runs give.
-pub fn reference_of(buggy: &Run, fixed: &Run, second: Option<Expected>) -> Reference {
+pub fn reference_of(buggy: &Run, fixed: &Run, second: Expected) -> Reference {
     Reference {
         buggy: buggy.record.curve.clone(),
         fixed: fixed.record.curve.clone(),
         expected: expected_of(DEFAULT_SEED, buggy, fixed),
         second,
-        accounting: fixed.record.accounting,
     }
 }
 
 /// Results differ by rounding between machines, so stored ones need only pass for fresh ones.
+fn training_holds(stored: Done<'_>, fresh: Done<'_>, stated: Tolerance) -> bool {
+    training::missing_work(fresh, stored, stated).is_empty()
+        && training::differences(fresh, stored, stated).is_empty()
+        && stored.training.results.keys().eq(fresh.training.results.keys())
+        && stored.training.bytes_in_steps == fresh.training.bytes_in_steps
+}
+
 fn still_holds(stored: &Expected, fresh: &Expected, stated: Tolerance) -> bool {
     let counts = |work: &Work| {
         (
@@ -159,36 +167,26 @@ fn still_holds(stored: &Expected, fresh: &Expected, stated: Tolerance) -> bool {
             Vec::from_iter(work.files.keys().cloned()),
         )
     };
-    training::missing_work(fresh.into(), stored.into(), stated).is_empty()
-        && training::differences(fresh.into(), stored.into(), stated).is_empty()
-        && stored.seed == fresh.seed
-        && stored.training.results.keys().eq(fresh.training.results.keys())
-        && stored.training.bytes_in_steps == fresh.training.bytes_in_steps
-        && stored
-            .work
-            .as_ref()
-            .zip(fresh.work.as_ref())
-            .is_none_or(|(old, new)| counts(old) == counts(new))
+    stored.seed == fresh.seed
+        && training_holds(stored.into(), fresh.into(), stated)
+        && counts(&stored.work) == counts(&fresh.work)
 }
 
-/// Whether `evidence.toml` is there, and still describes these runs.
+/// Whether `evidence.toml` still describes these runs.
 pub fn evidence_holds(stored: &Reference, fresh: &Reference, stated: Tolerance) -> bool {
     let hooks = |reference: &Reference| {
         [&reference.buggy, &reference.fixed].map(|curve| Counter::Hooks.levels(curve, 0))
     };
-    let is_witnessed = fresh.expected.work.is_some();
-    let both = stored.second.as_ref().zip(fresh.second.as_ref());
-    both.is_some_and(|(old, new)| still_holds(old, new, stated))
-        && stored.accounting == fresh.accounting
+    still_holds(&stored.expected, &fresh.expected, stated)
+        && still_holds(&stored.second, &fresh.second, stated)
         && stored.buggy.failed_request == fresh.buggy.failed_request
-        && still_holds(&stored.expected, &fresh.expected, stated)
-        && (!is_witnessed || stored.expected.work.is_some() && hooks(stored) == hooks(fresh))
+        && hooks(stored) == hooks(fresh)
 }
 
-/// The same for `results.toml`.
+/// The same for `results.toml`, which does not have the work.
 pub fn results_hold(stored: &Reference, fresh: &Reference, manifest: &Manifest) -> bool {
-    let without_work = Expected { work: None, ..stored.expected.clone() };
-    still_holds(&without_work, &fresh.expected, manifest.tolerance)
+    let without_work = Done { training: &stored.expected.training, work: None };
+    training_holds(without_work, (&fresh.expected).into(), manifest.tolerance)
         && heap_holds(stored, fresh, manifest)
 }
 

@@ -3,7 +3,7 @@
 use super::{new_exercise, soundness};
 use crate::course::attempts::{self, Attempt};
 use crate::course::words::command;
-use crate::course::{Exercise, Expected, PYTORCH, Reference, Tolerance, Workbook, table};
+use crate::course::{Exercise, PYTORCH, Reference, Tolerance, Workbook, table};
 use crate::judge::{Graded, Standard};
 use crate::render::book;
 use crate::run::{Job, Program, Runner};
@@ -25,11 +25,6 @@ impl Subject {
         let attempts =
             if has_attempts && with_attempts { attempts::load(&exercise)? } else { Vec::new() };
         Ok(Self { exercise, reference, attempts })
-    }
-
-    /// References of release 0.1 have none. They are sound, and catch fewer shortcuts.
-    pub fn has_evidence(&self) -> bool {
-        self.reference.second.is_some()
     }
 
     pub fn is_the_template(&self) -> bool {
@@ -86,13 +81,6 @@ fn program_problems(runner: &Runner, subject: &Subject) -> Result<Vec<String>> {
             "{folder}/ is not the recorded starter. Record it with `{bless}`, or undo it with `{reset}`."
         ));
     }
-    let curves_hold = table::same(&buggy.record.curve, &reference.buggy)
-        && table::same(&fixed.record.curve, &reference.fixed);
-    let is_stale = reference.is_stale_for(&fixed.record);
-    if is_stale && !curves_hold {
-        problems.push(exercise.stale_references());
-        return Ok(problems);
-    }
     problems.extend(soundness::starter(&buggy, standard, exercise.language).err());
     if let Some(finding) = fixed.outcome.finding() {
         problems.push(format!("The solution does not pass. {}", finding.message));
@@ -103,25 +91,15 @@ fn program_problems(runner: &Runner, subject: &Subject) -> Result<Vec<String>> {
         return Ok(problems);
     }
 
-    let mut second = None;
-    if let Some(&Expected { seed, .. }) = reference.second.as_ref() {
-        let buggy = buggy_program.run(seed)?;
-        second = Some(soundness::expected_of(seed, &buggy, &fixed_program.run(seed)?));
-    }
+    let seed = reference.second.seed;
+    let second = soundness::expected_of(seed, &buggy_program.run(seed)?, &fixed_program.run(seed)?);
     let stated = exercise.manifest.tolerance;
     let fresh = soundness::reference_of(&buggy, &fixed, second);
     for (name, is_current) in [
         ("buggy.snap", table::same(&fresh.buggy, &reference.buggy)),
         ("fixed.snap", table::same(&fresh.fixed, &reference.fixed)),
-        // Its bytes may be an earlier engine's. That the solution still passes was seen above.
-        (
-            "results.toml",
-            is_stale || soundness::results_hold(reference, &fresh, &exercise.manifest),
-        ),
-        (
-            "evidence.toml",
-            !subject.has_evidence() || soundness::evidence_holds(reference, &fresh, stated),
-        ),
+        ("results.toml", soundness::results_hold(reference, &fresh, &exercise.manifest)),
+        ("evidence.toml", soundness::evidence_holds(reference, &fresh, stated)),
     ] {
         if !is_current {
             problems.push(format!(
@@ -141,9 +119,7 @@ fn attempt_problem(
     let mut program = Program::new(runner, Job::new(exercise, &attempt.source))?;
     let run = program.run(reference.expected.seed)?;
     let mut graded = Graded::new(exercise, reference, &attempt.source, run);
-    if let Some(second) = &reference.second {
-        graded.confirm(second, |seed| program.run(seed))?;
-    }
+    graded.confirm(&reference.second, |seed| program.run(seed))?;
     if graded.verdict() == attempt.verdict {
         return Ok(None);
     }

@@ -2,7 +2,6 @@
 
 use crate::class::draw::{self, Runners};
 use crate::class::verify::{self, Subject};
-use crate::course::words::command;
 use crate::course::{Workbook, case};
 use crate::run::{Options, Runner};
 use analysis::render::{Line, Tone, WIDTH, count, excerpt};
@@ -48,13 +47,6 @@ fn summary(subject: &Subject, problems: &[String]) -> Vec<Line> {
         let text =
             format!("✓ {label}: the starter fails, the solution passes, {attempts} as stated");
         let mut lines = vec![Tone::Good.line(text)];
-        if !subject.has_evidence() {
-            let advice = format!(
-                "It has no evidence.toml, so a pasted result or less work may pass. `{}` adds one.",
-                command(&format!("bless {}", subject.exercise.slug))
-            );
-            lines.extend(Tone::Plain.wrapped("  - ", &advice, WIDTH));
-        }
         if subject.is_the_template() {
             let note = "It is still the exercise that `new` wrote. Once its program changes, its prose must too.";
             lines.extend(Tone::Plain.wrapped("  - ", note, WIDTH));

@@ -97,15 +97,6 @@ impl Exercise {
         )
     }
 
-    pub fn stale_references(&self) -> String {
-        let slug = &self.slug;
-        format!(
-            "The references of {slug} are stale: an earlier engine recorded them, whose peaks were below PyTorch's. \
-             An instructor renews them with `{}`, and may first have to raise a `budget` or `devices` in exercise.toml.",
-            command_in(self.language, &format!("bless {slug}"))
-        )
-    }
-
     pub fn solution_folder(&self) -> Result<&Path> {
         self.solution.as_deref().with_context(|| {
             format!(

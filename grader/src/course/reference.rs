@@ -5,10 +5,11 @@
 
 use super::toml_file;
 use super::toml_file::FORMAT;
+use super::words::bare_command;
 use super::{Exercise, table};
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use files::shown;
-use record::{Curve, DEFAULT_SEED, Fingerprint, Record, Training, Work};
+use record::{ACCOUNTING, Curve, DEFAULT_SEED, Fingerprint, Training, Work};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 
@@ -19,10 +20,8 @@ pub struct Reference {
     pub buggy: Curve,
     pub fixed: Curve,
     pub expected: Expected,
-    /// The same for a seed that gives other results. Release 0.1 recorded none.
-    pub second: Option<Expected>,
-    /// The [`record::ACCOUNTING`] of the engine that recorded it.
-    pub accounting: Option<u32>,
+    /// The same for a seed that gives other results.
+    pub second: Expected,
 }
 
 /// What a fix must compute with one seed.
@@ -32,8 +31,8 @@ pub struct Expected {
     pub seed: u64,
     /// The solution's.
     pub training: Training,
-    /// What both the solution and the starter do. Release 0.1 recorded none.
-    pub work: Option<Work>,
+    /// What both the solution and the starter do.
+    pub work: Work,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,16 +44,16 @@ struct Results {
     host_heap_kib: Curves,
 }
 
-/// It has a file of its own, so that the references of release 0.1 are whole without it.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Evidence {
     format: u32,
-    accounting: Option<u32>,
+    /// The [`ACCOUNTING`] of the engine that recorded the references.
+    accounting: u32,
     /// The bytes that the starter was refused.
     failed_request: Option<u64>,
     hooks: Curves,
-    work: Option<Work>,
+    work: Work,
     second_seed: Expected,
 }
 
@@ -69,8 +68,42 @@ impl Reference {
     pub const FILES: [&str; 4] = ["buggy.snap", "fixed.snap", "results.toml", "evidence.toml"];
 
     pub fn load(exercise: &Exercise) -> Result<Self> {
-        Self::read(exercise)
-            .map_err(|error| anyhow!("{error:#}\n{}", exercise.how_to_restore_references()))
+        Self::read(exercise).map_err(|error| match Self::ensure_current(exercise) {
+            Err(outdated) => outdated,
+            Ok(()) => anyhow!("{error:#}\n{}", exercise.how_to_restore_references()),
+        })
+    }
+
+    /// Whether they were recorded by an engine that counted in an earlier way.
+    pub fn is_outdated(exercise: &Exercise) -> bool {
+        #[derive(Deserialize)]
+        struct Header {
+            #[serde(default)]
+            accounting: u32,
+        }
+        let folder = exercise.reference_folder();
+        let evidence = folder.join("evidence.toml");
+        match toml_file::read_toml::<Header>(&evidence) {
+            Ok(header) => header.accounting < ACCOUNTING,
+            Err(_) => !evidence.exists() && folder.join("results.toml").exists(),
+        }
+    }
+
+    pub fn ensure_current(exercise: &Exercise) -> Result<()> {
+        if !Self::is_outdated(exercise) {
+            return Ok(());
+        }
+        let advice = match exercise.solution {
+            Some(_) => format!("Renew them with `{}`.", bare_command("upgrade")),
+            None => format!(
+                "Ask your instructor for a new handout that has this exercise, and bring it in with `{}`.",
+                bare_command("update PATH")
+            ),
+        };
+        bail!(
+            "the references of {} are from an earlier release, and cannot judge a run.\n{advice}",
+            exercise.slug
+        )
     }
 
     fn read(exercise: &Exercise) -> Result<Self> {
@@ -83,41 +116,36 @@ impl Reference {
         if fixed.last_step() != training.steps {
             bail!("{} and fixed.snap differ in their number of steps", shown(&results_path));
         }
-        for (curve, kib) in [(&mut buggy, host_heap_kib.buggy), (&mut fixed, host_heap_kib.fixed)] {
-            let samples = curve.samples.iter_mut().chain(&mut curve.end);
-            samples.zip(kib).for_each(|(sample, kib)| sample.host_heap = u64::from(kib) << 10);
-        }
-        let expected = Expected { seed: DEFAULT_SEED, training, work: None };
-        let mut reference = Self { buggy, fixed, expected, second: None, accounting: None };
-        if folder.join("evidence.toml").exists() {
-            reference.add(toml_file::read_toml(&folder.join("evidence.toml"))?);
-        }
-        Ok(reference)
-    }
+        let evidence_path = folder.join("evidence.toml");
+        let Evidence { accounting, failed_request, hooks, work, second_seed, .. } =
+            toml_file::read_toml(&evidence_path)?;
+        ensure!(
+            accounting == ACCOUNTING,
+            "{} is from a newer release than this grader",
+            shown(&evidence_path)
+        );
 
-    fn add(&mut self, evidence: Evidence) {
-        let Evidence { accounting, failed_request, hooks, work, second_seed, .. } = evidence;
-        self.buggy.failed_request = failed_request;
-        for (curve, counts) in [(&mut self.buggy, hooks.buggy), (&mut self.fixed, hooks.fixed)] {
+        buggy.failed_request = failed_request;
+        for (curve, kib, hooks) in [
+            (&mut buggy, host_heap_kib.buggy, hooks.buggy),
+            (&mut fixed, host_heap_kib.fixed, hooks.fixed),
+        ] {
             let samples = curve.samples.iter_mut().chain(&mut curve.end);
-            samples.zip(counts).for_each(|(sample, count)| sample.hooks = count.into());
+            for ((sample, kib), hooks) in samples.zip(kib).zip(hooks) {
+                sample.host_heap = u64::from(kib) << 10;
+                sample.hooks = hooks.into();
+            }
         }
-        self.expected.work = work;
-        self.second = Some(second_seed);
-        self.accounting = accounting;
-    }
-
-    /// Whether the engine of this run counts peaks and nodes in a later way.
-    pub fn is_stale_for(&self, run: &Record) -> bool {
-        self.accounting < run.accounting
+        let expected = Expected { seed: DEFAULT_SEED, training, work };
+        Ok(Self { buggy, fixed, expected, second: second_seed })
     }
 
     /// The same curves, with what another seed must give.
     pub fn expecting(&self, expected: &Expected) -> Self {
-        Self { expected: expected.clone(), second: None, ..self.clone() }
+        Self { expected: expected.clone(), ..self.clone() }
     }
 
-    /// The name and the text of each file.
+    /// The name and the text of each file. The last is the one that marks them all as current.
     pub fn to_files(&self) -> Result<Vec<(&'static str, String)>> {
         let curves = |count: fn(&record::Sample) -> u64| {
             let of = |curve: &Curve| curve.all().map(|sample| count(sample) as u32).collect();
@@ -125,27 +153,21 @@ impl Reference {
         };
         let Expected { training, work, .. } = self.expected.rounded();
         let host_heap_kib = curves(|sample| sample.host_heap >> 10);
-        let mut files = vec![
+        let results = Results { format: FORMAT, training, host_heap_kib };
+        let evidence = Evidence {
+            format: FORMAT,
+            accounting: ACCOUNTING,
+            failed_request: self.buggy.failed_request,
+            hooks: curves(|sample| sample.hooks),
+            work,
+            second_seed: self.second.rounded(),
+        };
+        Ok(vec![
             ("buggy.snap", format!("{SNAPSHOT_HEADER}{}", table::write(&self.buggy))),
             ("fixed.snap", format!("{SNAPSHOT_HEADER}{}", table::write(&self.fixed))),
-            (
-                "results.toml",
-                toml::to_string(&Results { format: FORMAT, training, host_heap_kib })?,
-            ),
-        ];
-        if let Some(second) = &self.second {
-            let hooks = curves(|sample| sample.hooks);
-            let evidence = Evidence {
-                format: FORMAT,
-                accounting: self.accounting,
-                failed_request: self.buggy.failed_request,
-                hooks,
-                work,
-                second_seed: second.rounded(),
-            };
-            files.push(("evidence.toml", toml::to_string(&evidence)?));
-        }
-        Ok(files)
+            ("results.toml", toml::to_string(&results)?),
+            ("evidence.toml", toml::to_string(&evidence)?),
+        ])
     }
 }
 
@@ -162,9 +184,7 @@ impl Expected {
         rounded.training.results.values_mut().for_each(round);
         rounded.training.optimizers.iter_mut().for_each(round_all);
         // The files keep all their digits: what is compared may be a small change to a large sum.
-        if let Some(work) = &mut rounded.work {
-            work.parameters.iter_mut().for_each(round_all);
-        }
+        rounded.work.parameters.iter_mut().for_each(round_all);
         rounded
     }
 }

@@ -70,9 +70,8 @@ impl Example {
             "format = 1\ntitle = 'a'\nchapter = 'a'\nsymptom = 'a'\nhints = ['a']\npoints = 1\nminutes = 1\n{settings}"
         );
         let Record { training, work, .. } = run(flat()).record;
-        let expected = Expected { seed: 0, training, work };
-        let reference =
-            Reference { buggy, fixed: flat(), expected, second: None, accounting: None };
+        let expected = Expected { seed: 0, training, work: work.unwrap_or_default() };
+        let reference = Reference { buggy, fixed: flat(), second: expected.clone(), expected };
         Self { reference, manifest: toml::from_str(&manifest).unwrap() }
     }
 

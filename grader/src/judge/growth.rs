@@ -15,7 +15,7 @@ const SHARE_OF_THE_BUG: f64 = 0.1;
 const HEAP_BOOKKEEPING: f64 = 65_536.0;
 
 pub fn findings(curve: &Curve, standard: Standard<'_>) -> Vec<Finding> {
-    let Standard { reference, manifest } = standard;
+    let manifest = standard.manifest;
     let rule = |counter, device| Rule { counter, device, standard };
     let mut rules: Vec<_> = exact_counters(manifest.device_count())
         .map(|(counter, device)| rule(counter, device))
@@ -33,7 +33,7 @@ pub fn findings(curve: &Curve, standard: Standard<'_>) -> Vec<Finding> {
         }
     }
     // Hooks that hold memory have shown above. Those that hold none still slow every step.
-    if findings.is_empty() && reference.expected.work.is_some() {
+    if findings.is_empty() {
         findings.extend(rule(Counter::Hooks, 0).finding(curve));
     }
     findings

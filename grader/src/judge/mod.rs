@@ -16,8 +16,7 @@ pub use focus::Focus;
 pub use run::{Outcome, Run};
 
 use crate::course::{Exercise, Expected, Manifest, Reference, Source};
-use analysis::findings::Verdict;
-use analysis::findings::{Counter, Finding};
+use analysis::findings::{Finding, Verdict};
 use training::Done;
 
 /// What a run is held to.
@@ -116,21 +115,6 @@ impl Graded {
             }
         }
         Ok(())
-    }
-
-    /// Whether stale references may be all that is wrong.
-    pub fn may_have_failed_for_stale_references(&self) -> bool {
-        let may_be_their_fault = |finding: &Finding| match finding.verdict {
-            Verdict::PeakTooHigh => true,
-            Verdict::OutOfMemory => self.curve().out_of_memory,
-            Verdict::Grows => finding
-                .measure
-                .is_some_and(|it| matches!(it.counter, Counter::Nodes | Counter::Reserved)),
-            _ => false,
-        };
-        self.reference.is_stale_for(&self.run.record)
-            && !self.is_fixed()
-            && self.findings.iter().all(may_be_their_fault)
     }
 
     pub fn standard(&self) -> Standard<'_> {

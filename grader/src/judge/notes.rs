@@ -64,7 +64,7 @@ fn gets_further(curve: &Curve, standard: Standard<'_>) -> Option<String> {
 /// For a pass that gives segments back at about every step, where the solution does not.
 fn cost_of_emptying(run: &Run, standard: Standard<'_>) -> Option<String> {
     let own = run.record.work.as_ref()?;
-    let due = standard.reference.expected.work.as_ref()?;
+    let due = &standard.reference.expected.work;
     let steps = run.record.training.steps as u64;
     let is_a_habit = own.segments_given_back > (steps / 2).max(2 * due.segments_given_back);
     is_a_habit.then(|| {

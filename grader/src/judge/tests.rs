@@ -141,18 +141,14 @@ fn parameters_count_however_they_are_shared_among_optimizers() {
         run.record.work.as_mut().unwrap().parameters = merged;
         run
     };
-    let mut released = a_leak();
-    released.reference.expected.work = None;
-    for example in [a_leak(), released] {
-        assert_eq!(verdicts(&example, &split([0.25, 0.75])), []);
-        assert_eq!(verdicts(&example, &split([0.25, 0.5])), [WrongResults]);
-    }
+    assert_eq!(verdicts(&a_leak(), &split([0.25, 0.75])), []);
+    assert_eq!(verdicts(&a_leak(), &split([0.25, 0.5])), [WrongResults]);
 }
 
 #[test]
 fn a_run_may_draw_more_numbers_and_not_fewer() {
     let mut example = a_leak();
-    example.reference.expected.work.as_mut().unwrap().drawn.insert("data".to_owned(), 100);
+    example.reference.expected.work.drawn.insert("data".to_owned(), 100);
     let drawing = |numbers| {
         let mut run = run(flat());
         run.record.work.as_mut().unwrap().drawn.insert("data".to_owned(), numbers);

@@ -22,6 +22,7 @@ const APART: f64 = 3.0;
 #[derive(Clone, Copy)]
 pub struct Done<'a> {
     pub training: &'a Training,
+    /// A program that never reaches the end of `lab::run` records none.
     pub work: Option<&'a Work>,
 }
 
@@ -33,7 +34,7 @@ impl<'a> From<&'a Record> for Done<'a> {
 
 impl<'a> From<&'a Expected> for Done<'a> {
     fn from(expected: &'a Expected) -> Self {
-        Self { training: &expected.training, work: expected.work.as_ref() }
+        Self { training: &expected.training, work: Some(&expected.work) }
     }
 }
 

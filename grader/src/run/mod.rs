@@ -17,7 +17,7 @@ pub use gpu::Gpu;
 pub use program::Program;
 pub use runner::{Job, Runner};
 pub use rust::packages;
-pub use task::{Reuse, Task, rule_out_stale_references};
+pub use task::{Reuse, Task};
 pub use track::track;
 
 use profiler::DeviceChoice;

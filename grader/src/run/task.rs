@@ -77,29 +77,15 @@ impl Task {
             }
         };
         let mut graded = Graded::new(exercise, reference, source, run(reference.expected.seed)?);
-        if let Some(second) = reference.second.as_ref().filter(|_| graded.is_fixed()) {
+        if graded.is_fixed() {
             meanwhile(&graded)?;
-            graded.confirm(second, run)?;
+            graded.confirm(&reference.second, run)?;
         }
-        rule_out_stale_references(&graded)?;
         if is_own {
             Progress::note_verdict(&runner.workbook, exercise, source, graded.verdict())?;
         }
         Ok(graded)
     }
-}
-
-/// What may be their fault is no verdict on the source. Only the starter is known to deserve it.
-pub fn rule_out_stale_references(graded: &Graded) -> Result<()> {
-    if graded.may_have_failed_for_stale_references() && graded.exercise.starter()? != graded.source
-    {
-        anyhow::bail!(
-            "there is no verdict, since this may be no fault of the program: {}\n{}",
-            graded.findings[0].message,
-            graded.exercise.stale_references()
-        );
-    }
-    Ok(())
 }
 
 /// Second runs, which stop to look at one moment. Each gives `None` if the first did not get far

@@ -1,7 +1,6 @@
 //! What goes into a copy of the workbook. Only what is named here does, so nothing leaks by oversight.
 
 use super::book;
-use crate::course::words::command_in;
 use crate::course::{Exercise, LANGUAGES, PACKAGE_FILE, PYTORCH, Reference, Workbook, shipped};
 use crate::run::packages;
 use anyhow::Result;
@@ -38,13 +37,7 @@ pub fn for_students(
 fn read(workbook: &Workbook, exercises: &[Exercise]) -> Result<Tree> {
     for exercise in exercises.iter().flat_map(Exercise::versions) {
         exercise.starter()?;
-        if Reference::load(&exercise)?.accounting < Some(record::ACCOUNTING) {
-            workbook.note(&format!(
-                "The references of {} are from an earlier release. If the engine is newer, renew them first with `{}`.",
-                exercise.slug,
-                command_in(exercise.language, &format!("bless {}", exercise.slug))
-            ));
-        }
+        Reference::load(&exercise)?;
     }
     shipped::read(&workbook.root)
 }

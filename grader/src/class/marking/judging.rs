@@ -5,7 +5,7 @@ use crate::class::journal::Judgement;
 use crate::course::words::command_in;
 use crate::course::{Exercise, Expected, Reference, Source};
 use crate::judge::{self, Graded, Standard, training};
-use crate::run::{Job, Program, Runner, rule_out_stale_references};
+use crate::run::{Job, Program, Runner};
 use anyhow::{Result, bail};
 
 /// How much of the compiler's message goes into a reason.
@@ -24,13 +24,12 @@ pub fn scheme(runner: &Runner, version: &Version, seed: u64) -> Result<Scheme> {
     let Version { exercise, reference, solution } = version;
     let mut program = Program::new(runner, Job::new(exercise, solution))?;
     let run = program.run(seed)?;
-    let both = run.record.work.as_ref().zip(reference.expected.work.as_ref());
-    let work = both.map(|(fresh, recorded)| training::common_work(fresh, recorded));
+    let done = run.record.work.clone().unwrap_or_default();
+    let work = training::common_work(&done, &reference.expected.work);
     let fresh = Expected { seed, training: run.record.training.clone(), work };
 
     // With the recorded seeds too: a solution changed since `bless` would fail every right answer.
-    let mut recorded = vec![reference.expected.clone()];
-    recorded.extend(reference.second.clone());
+    let mut recorded = vec![reference.expected.clone(), reference.second.clone()];
     let mut runs = Vec::new();
     for expected in &recorded {
         runs.push((program.run(expected.seed)?, expected));
@@ -40,13 +39,10 @@ pub fn scheme(runner: &Runner, version: &Version, seed: u64) -> Result<Scheme> {
         let reference = &reference.expecting(expected);
         let standard = Standard { reference, manifest: &exercise.manifest };
         if let Some(finding) = judge::findings(run, Some(standard)).first() {
-            let advice = match reference.is_stale_for(&run.record) {
-                true => exercise.stale_references(),
-                false => format!(
-                    "Run `{}`, and check the limits and `--wrap`. A solution that reads a file of yours needs `--no-sandbox`.",
-                    command_in(exercise.language, "verify")
-                ),
-            };
+            let advice = format!(
+                "Run `{}`, and check the limits and `--wrap`. A solution that reads a file of yours needs `--no-sandbox`.",
+                command_in(exercise.language, "verify")
+            );
             bail!(
                 "nobody was marked, because the solution to {} does not pass here. {}\n{}\n{advice}",
                 exercise.slug,
@@ -79,7 +75,6 @@ pub fn grade(
     for other in &scheme.confirmations {
         graded.confirm(other, |seed| program.run(seed))?;
     }
-    rule_out_stale_references(&graded)?;
     Ok(graded)
 }
 

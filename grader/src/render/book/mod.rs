@@ -47,7 +47,7 @@ pub fn refresh(workbook: &Workbook, exercises: &[Exercise], write: bool) -> Resu
     let readable = Vec::from_iter(readable);
     for (name, with_exercises) in LISTS {
         let path = workbook.root.join(name);
-        // The book of release 0.1 has only the table of contents.
+        // An instructor may have removed the page of stories.
         if name == SUMMARY || path.exists() {
             wanted.insert(name.to_owned(), with_exercises(&files::read_text(&path)?, &readable)?);
         }

@@ -35,10 +35,7 @@ impl Inputs {
             let mut sources = BTreeMap::new();
             for (name, folder) in CRATES {
                 let folder = workbook.root.join("crates").join(folder);
-                // A workbook of release 0.1 has no such crate.
-                if name != "nvidia" || folder.exists() {
-                    sources.insert(name, source_digest(&folder)?);
-                }
+                sources.insert(name, source_digest(&folder)?);
             }
             let compiler = compiler.join().expect("asking cannot panic")?;
             Ok(Self { with_cuda, sources, compiler, settings })
