@@ -10,7 +10,8 @@
 //! 4. `run`: from a program to its record
 //! 5. `render`: text, JSON, HTML and the book's generated parts
 //! 6. `class`: an instructor's work
-//! 7. `commands`: arguments in, text out
+//! 7. `upgrade`: from a workbook of an earlier release to one of this
+//! 8. `commands`: arguments in, text out
 
 mod archive;
 mod class;
@@ -19,6 +20,7 @@ mod course;
 mod judge;
 mod render;
 mod run;
+mod upgrade;
 
 /// For the tests of the course, which assert the snapshots with insta.
 #[doc(hidden)]

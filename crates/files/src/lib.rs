@@ -11,8 +11,8 @@ pub use read::{edit_text, line_of, read_limited, read_text};
 pub use scratch::{PARTIAL, ScratchFolder, partial_file, remove_abandoned_partials};
 pub use walk::{Links, Step, entries, is_clutter, is_tools_own, walk};
 pub use write::{
-    create_folder, is_script, lock, open_lock, update, write, write_new, write_new_folder,
-    write_new_tree,
+    create_folder, is_script, lock, move_file, open_lock, remove_empty_folders, update, write,
+    write_new, write_new_folder, write_new_tree,
 };
 
 /// Contents by path, with `/` between folders.

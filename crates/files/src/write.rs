@@ -89,6 +89,26 @@ pub fn write_new_folder(folder: &Path, tree: &Tree, scratch: &Path) -> Result<()
     fs::rename(staged.path().join("new"), folder).with_context(unwritable)
 }
 
+/// Whenever the program is killed, the file is whole in one of its two places.
+pub fn move_file(from: &Path, to: &Path) -> Result<()> {
+    create_folder(to.parent().expect("a file is in a folder"))?;
+    let unmovable = || format!("{} cannot be moved to {}", shown(from), shown(to));
+    match fs::rename(from, to) {
+        Err(error) if error.kind() == std::io::ErrorKind::CrossesDevices => {
+            write(to, fs::read(from).with_context(unmovable)?)?;
+            fs::remove_file(from).with_context(unmovable)
+        }
+        renamed => renamed.with_context(unmovable),
+    }
+}
+
+/// Removes the folders below `root` that the file of this name was the last thing in.
+pub fn remove_empty_folders(root: &Path, name: &str) {
+    for (end, _) in name.rmatch_indices('/') {
+        let _ = fs::remove_dir(root.join(&name[..end]));
+    }
+}
+
 pub fn create_folder(path: &Path) -> Result<()> {
     fs::create_dir_all(path).with_context(|| {
         format!(

@@ -92,6 +92,8 @@ pub enum Command {
         /// The newer handout: its folder, or a zip of it
         path: PathBuf,
     },
+    /// Bring a workbook of an earlier release up to this one, and keep your work
+    Upgrade,
     /// Write one HTML page with curves, verdicts and holders
     Report {
         /// The exercises [default: all], or one FILE.py or FILE.pickle

@@ -44,6 +44,10 @@ pub fn run(workbook: &Workbook, arguments: &Arguments) -> Result<bool> {
     for name in &handout.kept {
         lines.push(Tone::Plain.line(format!("kept as edited: {name}")));
     }
+    if let Some(backup) = &handout.backup {
+        let text = format!("Edited files of the earlier release are in {}", shown(backup));
+        lines.push(Tone::Plain.line(text));
+    }
     let exercises = count(handout.exercises, "exercise");
     let written = count(handout.written, "file");
     lines.push(

@@ -1,6 +1,6 @@
 //! `init`: a fresh workbook, from the copy inside the grader.
 
-use crate::course::{packed, shipped};
+use crate::course::packed;
 use analysis::render::Tone;
 use anyhow::{Result, bail};
 use files::shown;
@@ -14,15 +14,7 @@ pub fn run(folder: &Path) -> Result<bool> {
             shown(folder)
         );
     }
-    // A development build does not follow changes to its checkout (see build.rs), so it reads that.
-    let checkout = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .parent()
-        .filter(|root| root.join("exercises").is_dir());
-    let workbook = match checkout.filter(|_| cfg!(debug_assertions)) {
-        Some(root) => shipped::read(root)?,
-        None => packed::workbook(|_| true)?,
-    };
-    files::write_new_tree(folder, &workbook)?;
+    files::write_new_tree(folder, &packed::whole_workbook()?)?;
     let quoted = shlex::try_quote(&shown(folder)).map(String::from).unwrap_or_default();
     console::print(&[
         Tone::Good.line(format!("The workbook is in {}. To begin:", shown(folder))),

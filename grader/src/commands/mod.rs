@@ -24,11 +24,12 @@ mod reset;
 mod setup;
 mod solution;
 mod update;
+mod upgrade;
 mod verify;
 mod watch;
 mod why;
 
-use crate::course::{LastWatched, PYTORCH, RUST, Workbook, words};
+use crate::course::{LastWatched, PYTORCH, RUST, Workbook, release, words};
 use crate::run::Options;
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser};
@@ -53,7 +54,11 @@ fn run(mut cli: Cli) -> Result<bool> {
     let common = &cli.common;
     let options = &options(common, matches!(cli.command, Some(Command::Grade(_))));
     let language = common.track.unwrap_or(&RUST);
-    let workbook = || Workbook::find(common.workbook.as_deref(), language, console::tell);
+    let of_any_release = || Workbook::find(common.workbook.as_deref(), language, console::tell);
+    let workbook = || {
+        let workbook = of_any_release()?;
+        release::ensure_current(&workbook).map(|()| workbook)
+    };
     let Some(command) = cli.command else {
         let run = if is_interactive() { watch::run } else { overview::run };
         return run(&workbook()?, options);
@@ -69,7 +74,8 @@ fn run(mut cli: Cli) -> Result<bool> {
         Command::Solution { name } => solution::run(&workbook()?, &name),
         Command::Reset { name } => reset::run(&workbook()?, &name),
         Command::Draw(arguments) => draw::run(&workbook()?, options, &arguments),
-        Command::Update { path } => update::run(&workbook()?, &path),
+        Command::Update { path } => update::run(&of_any_release()?, &path),
+        Command::Upgrade => upgrade::run(&of_any_release()?, options),
         Command::Report { names, out, script } => match job::named(&names, &script, common)? {
             Some(job) => job.report(&out),
             None => report::run(&workbook()?, options, &names, &out),

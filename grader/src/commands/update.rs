@@ -1,9 +1,10 @@
 //! `update`: a student brings in a newer handout.
 
 use crate::class::handout::update;
-use crate::course::Workbook;
+use crate::course::{Reference, Workbook};
 use analysis::render::{Tone, count};
 use anyhow::Result;
+use files::shown;
 use profiler::commands::console;
 use std::path::Path;
 
@@ -13,9 +14,19 @@ pub fn run(workbook: &Workbook, path: &Path) -> Result<bool> {
     for name in &handout.kept {
         lines.push(Tone::Plain.line(format!("kept as yours: {name}")));
     }
-    for folder in workbook.reopened()?.folders {
+    if let Some(backup) = &handout.backup {
+        let text = format!("Edited files of the earlier release are in {}", shown(backup));
+        lines.push(Tone::Plain.line(text));
+    }
+    let updated = workbook.reopened()?;
+    for folder in &updated.folders {
         if workbook.folder_with(&folder.slug).is_none() {
             lines.push(Tone::Plain.line(format!("new: {:02} {}", folder.number, folder.slug)));
+        }
+    }
+    for exercise in updated.readable_exercises() {
+        if let Err(outdated) = Reference::ensure_current(&exercise) {
+            workbook.warn(&outdated.to_string());
         }
     }
     let exercises = count(handout.exercises, "exercise");

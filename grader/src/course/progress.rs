@@ -4,7 +4,8 @@
 use super::toml_file;
 use super::toml_file::{FORMAT, NewerFormat};
 use super::words::command;
-use super::{Exercise, Source, Tolerance, Workbook};
+use super::workbook::STATE_FOLDER;
+use super::{Exercise, Language, Source, Tolerance, Workbook};
 use analysis::findings::Verdict;
 use anyhow::Result;
 use files::shown;
@@ -51,7 +52,7 @@ impl Status {
 }
 
 fn path(workbook: &Workbook) -> PathBuf {
-    workbook.state_folder().join(workbook.language.file_name("progress", "toml"))
+    workbook.root.join(Progress::file_name(workbook.language))
 }
 
 /// Names what a verdict is of. It is stored, so the way in which it is made cannot change.
@@ -73,6 +74,11 @@ fn subject(exercise: &Exercise, source: &Source) -> String {
 }
 
 impl Progress {
+    /// From the workbook's root.
+    pub fn file_name(language: &Language) -> String {
+        format!("{STATE_FOLDER}/{}", language.file_name("progress", "toml"))
+    }
+
     /// A damaged file is put aside: a verdict comes back by running again, and no work is in it.
     pub fn load(workbook: &Workbook) -> Result<Self> {
         let path = path(workbook);

@@ -29,9 +29,13 @@ pub fn command_in(language: &Language, arguments: &str) -> String {
     if *language != RUST {
         command += &format!(" --track {}", language.name);
         if let Some((_, Some(python))) = CHOICE.get() {
-            let python = python.to_string_lossy();
-            command += &format!(" --python {}", shlex::try_quote(&python).unwrap_or_default());
+            command += &format!(" --python {}", quoted(python));
         }
     }
     command
+}
+
+/// A path as one word of a shell's command.
+pub fn quoted(path: &Path) -> String {
+    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
 }

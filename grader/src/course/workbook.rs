@@ -7,6 +7,10 @@ use files::shown;
 use profiler::{Listener, Notice};
 use std::path::{Path, PathBuf};
 
+/// Progress and backups. Git ignores it, and `cargo clean` leaves it alone.
+pub const STATE_FOLDER: &str = ".leaklings";
+pub const HANDOUT_LEDGER: &str = ".handout.toml";
+
 #[derive(Clone)]
 pub struct Workbook {
     pub root: PathBuf,
@@ -81,8 +85,13 @@ impl Workbook {
         all.find(|folder| folder.slug == slug).map(|folder| folder.path.as_path())
     }
 
+    pub fn solution_with(&self, slug: &str) -> Option<&Path> {
+        self.solutions.iter().find(|folder| folder.slug == slug).map(|folder| folder.path.as_path())
+    }
+
+    /// It has no solutions, unless its student has made a folder of that name.
     pub fn is_a_handout(&self) -> bool {
-        !self.root.join("solutions").is_dir()
+        !self.root.join("solutions").is_dir() || self.root.join(HANDOUT_LEDGER).exists()
     }
 
     pub fn note(&self, text: &str) {
@@ -136,6 +145,11 @@ impl Workbook {
         chosen.into_iter().map(|folder| self.load(folder)).collect()
     }
 
+    /// An exercise that is still being written must not stop the work on another.
+    pub fn readable_exercises(&self) -> Vec<Exercise> {
+        self.folders.iter().filter_map(|folder| self.load(folder).ok()).collect()
+    }
+
     pub fn exercise(&self, name: &str) -> Result<Exercise> {
         self.on_this_track(self.exercise_on_any_track(name)?)
     }
@@ -161,11 +175,7 @@ impl Workbook {
         let manifest = Manifest::load(&path.join("exercise.toml")).map_err(|error| {
             anyhow!("{error:#}\nCorrect the file, or restore it from git or from a fresh copy.")
         })?;
-        let solution = self
-            .solutions
-            .iter()
-            .find(|folder| folder.slug == *slug)
-            .map(|folder| folder.path.clone());
+        let solution = self.solution_with(slug).map(Path::to_owned);
         let exercise = Exercise {
             number: *number,
             slug: slug.clone(),
@@ -237,9 +247,8 @@ impl Workbook {
         files::lock(&self.state_folder().join("lock"))
     }
 
-    /// Progress and backups. Git ignores it, and `cargo clean` leaves it alone.
     pub fn state_folder(&self) -> PathBuf {
-        self.root.join(".leaklings")
+        self.root.join(STATE_FOLDER)
     }
 
     /// Cargo's target folder.

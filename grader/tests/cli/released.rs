@@ -10,11 +10,11 @@ fn folder_of(release: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released").join(release)
 }
 
-/// Today's workbook, with only the files of this release as its course.
-fn stored_with(release: &str) -> Workbook {
+/// Today's workbook, with only the files of this release as its course, as after a `git pull`.
+pub fn stored_with(release: &str) -> Workbook {
     let workbook = Workbook::keeping(|_| false);
     let stored = folder_of(release);
-    for path in files_in(&stored) {
+    for path in files_in(&stored).into_iter().filter(|path| !path.ends_with("workbook.zip")) {
         // Hidden files are stored without their dot, or copies of the workbook would leave them out.
         let name = path.strip_prefix(&stored).unwrap().to_str().unwrap().replace("dot-", ".");
         workbook.write(&name, fs::read(&path).unwrap());
@@ -22,12 +22,43 @@ fn stored_with(release: &str) -> Workbook {
     workbook
 }
 
+/// A workbook that was used with this release's own grader, cut down to a few files of each kind.
+///
+/// It has the instructor's `kept_masks`, a solved `lost_detach` with a backup, progress, and a
+/// `handout/`. That of 0.2 has both tracks, a case, a drawn exercise, and an exam with its marks.
+pub fn workbook_of(release: &str) -> Workbook {
+    let archive = fs::File::open(folder_of(release).join("workbook.zip")).unwrap();
+    Workbook::made_by(|root| zip::ZipArchive::new(archive).unwrap().extract(root).unwrap())
+}
+
 #[test]
-fn references_of_release_0_1_give_no_verdict() {
+fn an_exercise_of_release_0_1_gets_no_verdict_until_it_is_renewed_with_its_twin_and_its_progress() {
     let workbook = stored_with("0.1");
     for command in ["check 25", "list", "verify", "handout later"] {
-        workbook.run(command).expect(2, &["references of kept_losses are from an earlier release"]);
+        workbook
+            .run(command)
+            .expect(2, &["references of kept_losses are from an earlier", "-- upgrade`"]);
     }
+    workbook.run("upgrade").expect(0, &["25 kept_losses (Rust): references renewed"]);
+    workbook.run("verify").expect(0, &["3 attempts as stated", "1 of 1 sound"]);
+
+    let page = workbook.read("book/src/generated/kept_losses.answer.md");
+    for part in ["25_kept_losses/twin.py}}", "| growth a step | 4 B | 4 B | 0 B | 0 B |"] {
+        assert!(page.contains(part), "{page}");
+    }
+    workbook.run("list").expect(0, &["✗ 25 kept_losses grows"]);
+    workbook.run("hint 25").expect(0, &["Hint 3 of 3"]);
+    assert!(workbook.read(".leaklings/progress.toml").contains("[exercises.lost_detach]"));
+
+    workbook.write("exercises/25_kept_losses/src/main.rs", "// later");
+    workbook.run("reset 25").expect(0, &["backups/kept_losses/002/src"]);
+    assert_eq!(workbook.read(".leaklings/backups/kept_losses/001/src/main.rs"), "// earlier\n");
+
+    workbook.write("rustfmt.toml", "# newer");
+    workbook.write("handout/README.md", "my notes");
+    workbook.run("handout handout").expect(0, &["kept as edited: README.md"]);
+    assert_eq!(workbook.read("handout/rustfmt.toml"), "# newer");
+    workbook.run("hint 25 --workbook handout").expect(0, &["Hint 1 of 2"]);
 }
 
 #[test]

@@ -80,6 +80,22 @@ impl Workbook {
 
     /// With the exercises whose folders' names pass.
     pub fn keeping(is_wanted: impl Fn(&str) -> bool) -> Self {
+        Self::made_by(|root| {
+            Output::of(Command::new(GRADER).arg("init").arg(root)).expect(0, &[]);
+            for folder in ["exercises", "solutions"]
+                .iter()
+                .flat_map(|parent| fs::read_dir(root.join(parent)).unwrap())
+            {
+                let path = folder.unwrap().path();
+                if !is_wanted(path.file_name().unwrap().to_str().unwrap()) {
+                    fs::remove_dir_all(path).unwrap();
+                }
+            }
+        })
+    }
+
+    /// `fill` is given a folder that does not exist yet.
+    pub fn made_by(fill: impl FnOnce(&Path)) -> Self {
         static ENGINE: Once = Once::new();
         ENGINE.call_once(|| build_engine("cpu", None));
         let scratch = tempfile::tempdir().unwrap();
@@ -88,16 +104,7 @@ impl Workbook {
         } else {
             "Zoë's work book"
         });
-        Output::of(Command::new(GRADER).arg("init").arg(&root)).expect(0, &[]);
-        for folder in ["exercises", "solutions"]
-            .iter()
-            .flat_map(|parent| fs::read_dir(root.join(parent)).unwrap())
-        {
-            let path = folder.unwrap().path();
-            if !is_wanted(path.file_name().unwrap().to_str().unwrap()) {
-                fs::remove_dir_all(path).unwrap();
-            }
-        }
+        fill(&root);
         // Each copy has its own builds and runs, and all share the one built engine.
         #[cfg(unix)]
         {

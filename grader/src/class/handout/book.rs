@@ -10,8 +10,6 @@ use files::Tree;
 /// The folder that links are relative to.
 const PAGES: &str = "book/src/";
 
-const SETTINGS: &str = "book/book.toml";
-
 pub fn for_students(mut whole: Tree, exercises: &[Exercise]) -> Result<Tree> {
     whole.retain(|name, _| name.starts_with("book/"));
     list(&mut whole, exercises)?;
@@ -40,7 +38,7 @@ pub fn for_students(mut whole: Tree, exercises: &[Exercise]) -> Result<Tree> {
             Ok(unlink(&question, &page, &gone))
         })?;
     }
-    tree.extend(rest.remove_entry(SETTINGS));
+    tree.extend(rest.remove_entry(book::SETTINGS));
 
     // Then the pictures, the listings and the styles that those name.
     let named: String = tree.values().map(|contents| text_of(Some(contents))).collect();

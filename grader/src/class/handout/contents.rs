@@ -1,6 +1,6 @@
 //! What goes into a copy of the workbook. Only what is named here does, so nothing leaks by oversight.
 
-use super::book;
+use super::{book, probe};
 use crate::course::{Exercise, LANGUAGES, PACKAGE_FILE, PYTORCH, Reference, Workbook, shipped};
 use crate::run::packages;
 use anyhow::Result;
@@ -30,7 +30,7 @@ pub fn for_students(
         }
     }
     tree.extend(book::for_students(whole, exercises)?);
-    Ok(tree)
+    probe::move_below_pytorch(tree)
 }
 
 /// The whole workbook, once these exercises are known to have their references.
@@ -54,9 +54,9 @@ fn programs(whole: &Tree, exercises: &[Exercise], with_solutions: bool) -> Tree 
             solutions.any(|path| path.ends_with(folder)) && is_of_a_program(inside)
         }
         ["crates" | "grader", ..] => packages::is_built_from(name),
-        ["pytorch", "lab.py"] | ["python", "leaklings" | "leaklings_course", _] => {
-            name.ends_with(PYTORCH.extension)
-        }
+        ["pytorch", "lab.py"]
+        | ["pytorch", "python", _]
+        | ["python", "leaklings" | "leaklings_course", _] => name.ends_with(PYTORCH.extension),
         ["pytorch", "tested-versions.txt"] => true,
         [".vscode", "settings.json"] | [".devcontainer", "Dockerfile" | "devcontainer.json"] => {
             true
@@ -79,9 +79,13 @@ fn is_of_a_program(path: &str) -> bool {
 }
 
 fn is_a_reference(path: &str) -> bool {
+    is_a_reference_file(path)
+        || LANGUAGES.iter().any(|language| is_in(&language.starter_folder(), path))
+}
+
+pub(super) fn is_a_reference_file(path: &str) -> bool {
     LANGUAGES.iter().any(|language| {
-        let is_named = |file| path == format!("{}/{file}", language.reference_folder);
-        Reference::FILES.into_iter().any(is_named) || is_in(&language.starter_folder(), path)
+        Reference::FILES.iter().any(|file| path == format!("{}/{file}", language.reference_folder))
     })
 }
 

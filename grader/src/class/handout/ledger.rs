@@ -2,17 +2,16 @@
 //! holds nobody's work, and may be replaced.
 
 use super::Handout;
+use crate::course::backup::{self, Backup};
 use crate::course::toml_file;
 use crate::course::toml_file::FORMAT;
-use crate::course::{Exercise, LOCK_FILE};
+use crate::course::{Exercise, HANDOUT_LEDGER, LOCK_FILE, release};
 use anyhow::{Context, Result, bail};
 use files::{Links, Step, Tree, shown};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
-
-pub const FILE: &str = ".handout.toml";
 
 #[derive(Serialize, Deserialize)]
 pub struct Ledger {
@@ -39,9 +38,11 @@ impl Ledger {
     /// That of an earlier handout, or a new one for a folder that has nothing to lose.
     pub fn open(folder: &Path) -> Result<Self> {
         files::remove_abandoned_partials(folder);
-        if folder.join(FILE).exists() {
-            let mut ledger =
-                Self { folder: folder.to_owned(), ..toml_file::read_toml(&folder.join(FILE))? };
+        if folder.join(HANDOUT_LEDGER).exists() {
+            let mut ledger = Self {
+                folder: folder.to_owned(),
+                ..toml_file::read_toml(&folder.join(HANDOUT_LEDGER))?
+            };
             ledger.settle();
             return Ok(ledger);
         }
@@ -77,7 +78,7 @@ impl Ledger {
     }
 
     pub(super) fn save(&self) -> Result<()> {
-        files::update(&self.folder.join(FILE), toml::to_string(self)?).map(drop)
+        files::update(&self.folder.join(HANDOUT_LEDGER), toml::to_string(self)?).map(drop)
     }
 
     /// Renames an exercise's folder, here and on the disk.
@@ -96,6 +97,40 @@ impl Ledger {
         self.save()
     }
 
+    /// Edited files are otherwise kept, but a mixture of two releases would not build, or would judge
+    /// wrongly. So this moves those that belong to a release into a backup, and returns its folder.
+    pub(super) fn clear_for_another_release(&self, tree: &Tree) -> Result<Option<PathBuf>> {
+        let mut in_the_way = Vec::new();
+        files::walk(&self.folder, Links::Keep, |entry| {
+            if files::is_clutter(&entry.name) {
+                return Ok(Step::Skip);
+            }
+            let name = entry.relative;
+            // With no ledger, nothing tells the earlier release's source from the student's own.
+            let was_handed_out = match self.files.is_empty() {
+                true => name.starts_with("crates/") || name.starts_with("grader/"),
+                false => self.files.contains_key(&name),
+            };
+            let belongs_to_a_release = match tree.contains_key(&name) {
+                true => release::is_tooling(&name) || is_part_of_a_verdict(&name),
+                false => release::is_tooling(&name) && was_handed_out,
+            };
+            if belongs_to_a_release && !entry.is_folder && name != LOCK_FILE {
+                let found = self.on_disk(&name);
+                if found.as_ref() != self.files.get(&name)
+                    && found != tree.get(&name).map(|new| digest(new))
+                {
+                    in_the_way.push(name);
+                }
+            }
+            Ok(Step::Enter)
+        })?;
+        let backup =
+            Backup::numbered(&self.folder, "update", backup::next_number(&self.folder, "update"));
+        in_the_way.iter().try_for_each(|name| backup.move_in(name))?;
+        Ok(backup.folder_if_used())
+    }
+
     /// Makes the folder hold `tree`, except where it has been edited.
     pub(super) fn write_all(&mut self, tree: &Tree, exercises: &[Exercise]) -> Result<Handout> {
         self.pending = tree.iter().map(|(name, bytes)| (name.clone(), digest(bytes))).collect();
@@ -110,7 +145,8 @@ impl Ledger {
         let edited = self.edited_programs(exercises)?;
         let is_protected = |name: &str| edited.iter().any(|folder| name.starts_with(folder));
 
-        let mut handout = Handout { exercises: exercises.len(), written: 0, kept: edited.clone() };
+        let mut handout =
+            Handout { exercises: exercises.len(), written: 0, kept: edited.clone(), backup: None };
         for (name, contents) in tree.iter().filter(|(name, _)| !is_protected(name)) {
             let new = self.pending[name].clone();
             match self.on_disk(name) {
@@ -137,6 +173,7 @@ impl Ledger {
                 && fs::remove_file(self.folder.join(&name)).is_ok()
             {
                 self.files.remove(&name);
+                files::remove_empty_folders(&self.folder, &name);
             }
         }
         Ok(handout)
@@ -175,6 +212,14 @@ impl Ledger {
     fn on_disk(&self, name: &str) -> Option<String> {
         fs::read(self.folder.join(name)).ok().map(|contents| digest(&contents))
     }
+}
+
+/// An exercise's manifest or references. Its starter stays, since an unedited program is known by it.
+fn is_part_of_a_verdict(name: &str) -> bool {
+    let ["exercises", _, inside] = name.splitn(3, '/').collect::<Vec<_>>()[..] else {
+        return false;
+    };
+    inside == "exercise.toml" || super::contents::is_a_reference_file(inside)
 }
 
 fn may_be_removed(name: &str, tree: &Tree) -> bool {

@@ -3,15 +3,17 @@
 mod book;
 pub mod contents;
 mod ledger;
+mod probe;
 pub mod update;
 
 pub use ledger::Ledger;
 
+use crate::course::release::Release;
 use crate::course::{Exercise, Workbook, parse_name};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use files::{Tree, shown};
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub struct Handout {
     pub exercises: usize,
@@ -19,6 +21,8 @@ pub struct Handout {
     pub written: usize,
     /// The files and folders that were left as somebody had edited them.
     pub kept: Vec<String>,
+    /// Where edited files went that could not stay in another release.
+    pub backup: Option<PathBuf>,
 }
 
 /// Adds the `named` exercises to the copy in the ledger's folder.
@@ -45,13 +49,20 @@ pub fn write(workbook: &Workbook, ledger: Ledger, named: &[Exercise]) -> Result<
 
 /// Makes the ledger's folder hold `tree`, which has these exercises.
 fn install(mut ledger: Ledger, tree: &Tree, exercises: &[Exercise]) -> Result<Handout> {
+    let (before, after) = (Release::of_folder(&ledger.folder), Release::of_tree(tree));
+    ensure!(
+        before <= after,
+        "{} is of a newer release than what would be put into it, so it was left as it is. Use a workbook or a handout of its own release.",
+        shown(&ledger.folder)
+    );
     let earlier = folders_by_slug(&ledger.folder.join("exercises"))?;
     for exercise in exercises {
         if let Some(old_name) = earlier.get(&exercise.slug) {
             ledger.follow_renumbering(old_name, &exercise.folder_name())?;
         }
     }
-    ledger.write_all(tree, exercises)
+    let backup = if before < after { ledger.clear_for_another_release(tree)? } else { None };
+    Ok(Handout { backup, ..ledger.write_all(tree, exercises)? })
 }
 
 fn folders_by_slug(parent: &Path) -> Result<BTreeMap<String, String>> {

@@ -1,8 +1,8 @@
 //! A student brings a newer handout into the one that has their work.
 
-use super::{Handout, Ledger, install, ledger};
+use super::{Handout, Ledger, install};
 use crate::archive::unpack::{self, Allowance};
-use crate::course::{Workbook, shipped};
+use crate::course::{HANDOUT_LEDGER, Workbook, shipped};
 use crate::render::book;
 use anyhow::{Context, Result, bail, ensure};
 use files::{Links, ScratchFolder, Step, shown};
@@ -54,7 +54,7 @@ pub fn from(workbook: &Workbook, path: &Path) -> Result<Handout> {
     super::book::list(&mut tree, &all)?;
 
     // Copying a folder by hand often loses the hidden ledger. Then whatever differs is kept.
-    let has_a_ledger = workbook.root.join(ledger::FILE).exists();
+    let has_a_ledger = workbook.root.join(HANDOUT_LEDGER).exists();
     let ledger =
         if has_a_ledger { Ledger::open(&workbook.root)? } else { Ledger::empty(&workbook.root) };
     let _lock = workbook.lock()?;

@@ -34,6 +34,11 @@ fn stories(page: &str, exercises: &[Exercise]) -> Result<String> {
     with_course(STORIES, page, &String::from_iter(exercises.iter().map(include)))
 }
 
+/// One of the [`LISTS`] with no exercises in it.
+pub fn without_course(page: &str) -> Result<String> {
+    with_course("the page", page, "")
+}
+
 fn with_course(name: &str, page: &str, course: &str) -> Result<String> {
     let around = |(before, rest)| Some((before, str::split_once(rest, END)?.1));
     let (before, after) = page

@@ -7,7 +7,7 @@ mod lists;
 mod parts;
 mod twin;
 
-pub use lists::LISTS;
+pub use lists::{LISTS, without_course};
 pub use parts::question_files;
 
 pub use crate::course::lesson::SUMMARY;
@@ -17,6 +17,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub const GENERATED: &str = "book/src/generated";
+pub const SETTINGS: &str = "book/book.toml";
 const ANSWER_START: &str = "<!-- answer -->";
 const ANSWER_END: &str = "<!-- /answer -->";
 
@@ -39,12 +40,7 @@ pub fn refresh(workbook: &Workbook, exercises: &[Exercise], write: bool) -> Resu
         wanted.extend(parts::answer_file(exercise)?);
     }
     let _lock = workbook.lock();
-    // An exercise that is still being written must not stop the work on another.
-    let readable = workbook
-        .folders
-        .iter()
-        .filter_map(|folder| workbook.exercise_on_any_track(&folder.slug).ok());
-    let readable = Vec::from_iter(readable);
+    let readable = workbook.readable_exercises();
     for (name, with_exercises) in LISTS {
         let path = workbook.root.join(name);
         // An instructor may have removed the page of stories.

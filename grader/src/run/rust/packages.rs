@@ -1,5 +1,6 @@
 //! Each exercise and each solution is a cargo package too, for editors and for `cargo run -p SLUG`.
 
+use super::tools::Tools;
 use crate::course::{Exercise, LOCK_FILE, PACKAGE_FILE, RUST, Workbook, case};
 use crate::run::build_dir::BuildDir;
 use crate::run::track::Template;
@@ -167,6 +168,16 @@ pub fn lock_in(copy: &mut Tree, slug: &str) -> Result<()> {
             packages.push(package.clone());
         }
     })
+}
+
+/// Has cargo list the workbook's own packages in the lock file, as `--locked` needs. If it cannot,
+/// its next build will.
+pub fn update_lock_file(workbook: &Workbook) {
+    if let Ok(tools) = Tools::find() {
+        let mut command = Command::new(tools.cargo);
+        command.args(["update", "--workspace", "--offline"]).current_dir(&workbook.root);
+        let _ = command.output();
+    }
 }
 
 fn name_of(package: &Table) -> &str {
