@@ -1,10 +1,23 @@
 //! Packs the workbook into the grader, for `grader init` and `grader upgrade`.
 
-#[allow(dead_code)]
+// This script takes the few files that it needs as source. With the `files` crate as a dependency,
+// a first build would compile serde, the record and rustix twice.
+#![allow(dead_code)]
+
+extern crate self as files;
+
 #[path = "src/archive/own.rs"]
 mod archive;
+#[path = "../crates/files/src/path.rs"]
+mod path;
 #[path = "src/course/shipped.rs"]
 mod shipped;
+#[path = "../crates/files/src/tree.rs"]
+mod tree;
+#[path = "../crates/files/src/walk.rs"]
+mod walk;
+
+use {path::*, tree::*, walk::*};
 
 use std::path::PathBuf;
 use std::{env, fs};

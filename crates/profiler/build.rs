@@ -17,6 +17,7 @@ fn main() {
     let status = Command::new(variable("CARGO"))
         .args(["build", "--package", "nullcuda", "--package", "sandbox-preload"])
         .args(["--profile", "preload", "--target", &target, "--target-dir", &folder])
+        .env("CARGO_PROFILE_PRELOAD_OPT_LEVEL", variable("OPT_LEVEL"))
         // Or it would wait for ever for the lock on a build folder that the first cargo holds.
         .env("CARGO_BUILD_BUILD_DIR", &folder)
         // Under `cargo clippy`, that is clippy, which would check both libraries twice.

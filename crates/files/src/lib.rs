@@ -3,20 +3,19 @@
 mod path;
 mod read;
 mod scratch;
+mod tree;
 mod walk;
 mod write;
 
 pub use path::{name_of, shown};
 pub use read::{edit_text, line_of, read_limited, read_text};
 pub use scratch::{PARTIAL, ScratchFolder, partial_file, remove_abandoned_partials};
+pub use tree::{Tree, is_script};
 pub use walk::{Links, Step, entries, is_clutter, is_tools_own, walk};
 pub use write::{
-    create_folder, is_script, lock, move_file, open_lock, remove_empty_folders, update, write,
-    write_new, write_new_folder, write_new_tree,
+    create_folder, lock, move_file, open_lock, remove_empty_folders, update, write, write_new,
+    write_new_folder, write_new_tree,
 };
-
-/// Contents by path, with `/` between folders.
-pub type Tree = std::collections::BTreeMap<String, Vec<u8>>;
 
 /// When a file was last written; `None` if it is missing.
 pub fn modified(path: &std::path::Path) -> Option<std::time::SystemTime> {

@@ -1,7 +1,7 @@
 //! Writing so that nothing is lost, and locks.
 
-use crate::Tree;
 use crate::shown;
+use crate::{Tree, is_script};
 use anyhow::{Context, Result};
 use std::fs::{self, File};
 use std::io::Write;
@@ -133,9 +133,4 @@ pub fn lock(path: &Path) -> Result<File> {
     // Some network file systems have no locks. Whole-file writes still keep the data intact there.
     let _ = file.lock();
     Ok(file)
-}
-
-/// A tree keeps no file modes, so this is how its copies know what to make executable.
-pub fn is_script(contents: &[u8]) -> bool {
-    contents.starts_with(b"#!/")
 }

@@ -30,8 +30,6 @@ mod alone;
 mod draws;
 mod explain;
 mod gpu;
-#[allow(unsafe_code)]
-mod heap;
 mod scratch;
 mod session;
 mod steps;
@@ -41,6 +39,7 @@ pub use steps::Steps;
 
 use draws::Draws;
 use explain::{Camera, Investigator};
+use inner_loops::heap;
 use kindling::{Device, Generator, MemoryStats, inspect};
 use record::{Counters, Event, Sample};
 use scratch::Scratch;

@@ -1,6 +1,6 @@
 //! The folder for an exercise's files, and what it wrote there.
 
-use crate::witness::projection::{self, Projections};
+use inner_loops::projection::{self, Projections};
 use kindling::nn::StateDict;
 use kindling::{Device, Result};
 use record::Written;

@@ -3,7 +3,8 @@
 use crate::draws::Draws;
 use crate::explain::{Camera, Investigator, Stop};
 use crate::scratch::Scratch;
-use crate::{Lab, alone, gpu, heap, witness};
+use crate::{Lab, alone, gpu, witness};
+use inner_loops::heap;
 use kindling::{Device, Generator, inspect};
 use record::{Event, Failure, Fingerprint, Record, Settings, Training, Work, finite};
 use std::cell::RefCell;

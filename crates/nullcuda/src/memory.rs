@@ -4,6 +4,7 @@
 //! the CPU, and reads them from there by itself.
 
 use crate::{OUT_OF_MEMORY, Out, SUCCESS, Status, answer, device, fail, refusals};
+use libc::{MAP_ANONYMOUS, MAP_FIXED_NOREPLACE, MAP_NORESERVE, MAP_PRIVATE, PROT_READ, PROT_WRITE};
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -11,20 +12,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// Far from all that the system maps by itself.
 const FIRST_ADDRESS: usize = 0x1000_0000_0000;
 const ALIGNMENT: usize = 2 << 20;
-
-const READ_AND_WRITE: c_int = 0x3;
-/// `MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE`
-const UNTOUCHED_AT_THIS_ADDRESS: c_int = 0x2 | 0x20 | 0x4000 | 0x10_0000;
-const MADV_NOHUGEPAGE: c_int = 15;
-
-unsafe extern "C" {
-    fn mmap(at: usize, size: usize, access: c_int, flags: c_int, file: c_int, offset: i64)
-    -> usize;
-    fn munmap(at: usize, size: usize) -> c_int;
-    fn madvise(at: usize, size: usize, advice: c_int) -> c_int;
-    safe fn calloc(count: usize, size: usize) -> *mut c_void;
-    fn free(memory: *mut c_void);
-}
 
 struct Memory {
     /// Addresses only rise. PyTorch chooses among equal free blocks by address, so a run repeats.
@@ -62,10 +49,10 @@ extern "C" fn cudaMalloc(out: Out<'_, usize>, size: usize) -> Status {
         return fail(OUT_OF_MEMORY);
     }
     let address = memory.next_address;
+    let start = address as *mut c_void;
+    let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
     // SAFETY: these flags never replace a mapping.
-    if unsafe { mmap(address, size.max(1), READ_AND_WRITE, UNTOUCHED_AT_THIS_ADDRESS, -1, 0) }
-        != address
-    {
+    if unsafe { libc::mmap(start, size.max(1), PROT_READ | PROT_WRITE, flags, -1, 0) } != start {
         // To report that the device is full would be a wrong result.
         let reason =
             c"the simulated GPU cannot map its memory; lift `ulimit -v`, and allow overcommit";
@@ -74,7 +61,7 @@ extern "C" fn cudaMalloc(out: Out<'_, usize>, size: usize) -> Status {
         std::process::abort();
     }
     // SAFETY: the mapping is ours. With huge pages, each small write would cost 2 MiB.
-    unsafe { madvise(address, size, MADV_NOHUGEPAGE) };
+    unsafe { libc::madvise(start, size, libc::MADV_NOHUGEPAGE) };
     memory.next_address += size.next_multiple_of(ALIGNMENT) + ALIGNMENT;
     memory.segments.insert(address, (device::current(), size));
     answer(out, address)
@@ -84,7 +71,7 @@ extern "C" fn cudaMalloc(out: Out<'_, usize>, size: usize) -> Status {
 extern "C" fn cudaFree(address: usize) -> Status {
     if let Some((_, size)) = memory().segments.remove(&address) {
         // SAFETY: the mapping is ours, and the caller has no more use for it.
-        unsafe { munmap(address, size) };
+        unsafe { libc::munmap(address as *mut c_void, size) };
     }
     SUCCESS
 }
@@ -119,7 +106,8 @@ unsafe extern "C" fn cudaMemcpyAsync(to: *mut u8, from: *const u8, size: usize) 
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaHostAlloc(out: Out<'_, *mut c_void>, size: usize) -> Status {
-    match calloc(1, size.max(1)) {
+    // SAFETY: any size may be asked for.
+    match unsafe { libc::calloc(1, size.max(1)) } {
         memory if memory.is_null() => fail(OUT_OF_MEMORY),
         memory => answer(out, memory),
     }
@@ -128,7 +116,7 @@ extern "C" fn cudaHostAlloc(out: Out<'_, *mut c_void>, size: usize) -> Status {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cudaFreeHost(memory: *mut c_void) -> Status {
     // SAFETY: it came from `cudaHostAlloc`.
-    unsafe { free(memory) };
+    unsafe { libc::free(memory) };
     SUCCESS
 }
 

@@ -5,6 +5,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// The width that printed text is laid out for.
 pub const WIDTH: usize = 80;
+const NO_BREAK_SPACE: char = '\u{a0}';
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tone {
@@ -32,31 +33,30 @@ impl Tone {
     /// A paragraph, broken between words. Lines after the first hang below `prefix`.
     pub fn wrapped(self, prefix: &str, text: &str, width: usize) -> Vec<Line> {
         let indent = " ".repeat(prefix.width());
-        let mut lines = vec![prefix.to_owned()];
-        for word in words(text) {
-            let line = lines.last_mut().expect("there is a first line");
-            match line.width() {
-                used if used == indent.len() => *line += &word,
-                used if used + 1 + word.width() <= width => *line += &format!(" {word}"),
-                _ => lines.push(format!("{indent}{word}")),
-            }
-        }
-        lines.into_iter().map(|line| self.line(line)).collect()
+        let options = textwrap::Options::new(width)
+            .initial_indent(prefix)
+            .subsequent_indent(&indent)
+            // A path or a command must stay whole, to be copied.
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .break_words(false);
+        let text = with_figures_joined(text);
+        let lines = textwrap::wrap(&text, options);
+        lines.iter().map(|line| self.line(line.replace(NO_BREAK_SPACE, " "))).collect()
     }
 }
 
-/// The words of a text. A figure stays with its unit, as in `30 × 128 KiB`.
-fn words(text: &str) -> Vec<String> {
-    let mut words: Vec<String> = Vec::new();
+/// The words of a text on one line. A figure stays with its unit, as in `30 × 128 KiB`.
+fn with_figures_joined(text: &str) -> String {
+    let mut joined = String::new();
     for word in text.split_whitespace().map(printable) {
-        let clings = ["×", "B", "KiB", "MiB", "GiB"]
-            .contains(&word.trim_end_matches([',', '.', ';', ':', ')']));
-        match words.last_mut() {
-            Some(last) if clings || last.ends_with('×') => *last += &format!(" {word}"),
-            _ => words.push(word),
+        let unit = word.trim_end_matches([',', '.', ';', ':', ')']);
+        let clings = ["×", "B", "KiB", "MiB", "GiB"].contains(&unit) || joined.ends_with('×');
+        if !joined.is_empty() {
+            joined.push(if clings { NO_BREAK_SPACE } else { ' ' });
         }
+        joined += &word;
     }
-    words
+    joined
 }
 
 pub fn blank() -> Line {

@@ -6,9 +6,9 @@ mod scene;
 
 pub use camera::Camera;
 
-use crate::heap;
 use crate::session::Sink;
 use handles::Examined;
+use inner_loops::heap;
 use kindling::{Device, inspect};
 use record::{
     Action, Aftermath, Cycle, Event, HeapBlock, Inquiry, Moment, Scene, Within, backtrace,

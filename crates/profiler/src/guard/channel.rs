@@ -4,7 +4,9 @@ use record::Place;
 use serde::Deserialize;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
+use std::net::Shutdown;
 use std::os::fd::AsRawFd;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -54,7 +56,8 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         // That makes `accept` fail, which ends the thread.
-        let _ = rustix::net::shutdown(&self.0, rustix::net::Shutdown::Both);
+        let socket = self.0.try_clone().map(|listener| UnixStream::from(OwnedFd::from(listener)));
+        let _ = socket.and_then(|socket| socket.shutdown(Shutdown::Both));
     }
 }
 

@@ -1,8 +1,9 @@
 //! The functions that change a file through its descriptor. They work on a file that was opened only
 //! for reading, and that is the user's real file. So they go by its path, and change the copy.
 
-use crate::hook::{HERE, Name, Word, c_string, uninterrupted, with_overlay};
+use crate::hook::{Name, Word, c_string, uninterrupted, with_overlay};
 use crate::paths::{chmod, chown, removexattr, setxattr, utimensat, utimes};
+use libc::AT_FDCWD;
 use std::ffi::{CString, c_int, c_uint};
 use std::fs;
 
@@ -34,7 +35,7 @@ macro_rules! by_path {
 by_path! {
     fchmod(mode: c_uint) => |path| chmod(path, mode);
     fchown(user: c_uint, group: c_uint) => |path| chown(path, user, group);
-    futimens(times: Word) => |path| utimensat(HERE, path, times, 0);
+    futimens(times: Word) => |path| utimensat(AT_FDCWD, path, times, 0);
     futimes(times: Word) => |path| utimes(path, times);
     fsetxattr(key: Name, value: Word, size: Word, flags: c_int) => |path| setxattr(path, key, value, size, flags);
     fremovexattr(key: Name) => |path| removexattr(path, key);

@@ -1,21 +1,17 @@
 //! The current folder, and the functions that return a path. None may show the program a path in the copy.
 
-use crate::hook::{HERE, Name, absolute, c_string, path_at, with_overlay};
+use crate::hook::{Name, absolute, c_string, path_at, with_overlay};
 use crate::overlay::Overlay;
+use libc::{AT_FDCWD, ERANGE, strdup};
 use std::ffi::{c_char, c_int};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io, ptr};
 
-const ERANGE: c_int = 34;
-const PATH_MAX: usize = 4096;
-
-unsafe extern "C" {
-    fn strdup(text: Name) -> *mut c_char;
-}
+const PATH_MAX: usize = libc::PATH_MAX as usize;
 
 /// The name of what exists at a path, with no links in it, and where it now is.
 fn find(overlay: &Overlay, path: &Path) -> io::Result<(PathBuf, PathBuf)> {
-    let (name, place) = overlay.resolve(&absolute(HERE, path)?, true)?;
+    let (name, place) = overlay.resolve(&absolute(AT_FDCWD, path)?, true)?;
     fs::metadata(&place)?;
     Ok((name, place))
 }

@@ -1,6 +1,7 @@
 //! What every replaced function needs: the original, the overlay, and C's way of failing.
 
 use crate::overlay::{Intent, Overlay};
+use libc::{AT_FDCWD, EINTR, EIO};
 use std::cell::Cell;
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -12,17 +13,6 @@ pub type Name = *const c_char;
 /// A pointer or a size that is only passed on.
 pub type Word = usize;
 
-/// `AT_FDCWD`
-pub const HERE: c_int = -100;
-pub const RTLD_NEXT: isize = -1;
-const EINTR: c_int = 4;
-const EIO: c_int = 5;
-
-unsafe extern "C" {
-    pub fn dlsym(library: isize, name: Name) -> *mut c_void;
-    safe fn __errno_location() -> *mut c_int;
-}
-
 /// The C library's own function of this name, which must have this signature.
 macro_rules! original {
     ($name:ident: fn($($kind:ty),*) -> $result:ty) => {{
@@ -30,7 +20,7 @@ macro_rules! original {
         static ADDRESS: AtomicPtr<std::ffi::c_void> = AtomicPtr::new(std::ptr::null_mut());
         if ADDRESS.load(Relaxed).is_null() {
             let name = concat!(stringify!($name), "\0").as_ptr().cast();
-            ADDRESS.store($crate::hook::dlsym($crate::hook::RTLD_NEXT, name), Relaxed);
+            ADDRESS.store(libc::dlsym(libc::RTLD_NEXT, name), Relaxed);
         }
         type Function = unsafe extern "C" fn($($kind),*) -> $result;
         std::mem::transmute::<*mut std::ffi::c_void, Function>(ADDRESS.load(Relaxed))
@@ -74,7 +64,7 @@ fn errno_of(error: &io::Error) -> c_int {
 
 pub fn fail<T: Outcome>(error: &io::Error) -> T {
     // SAFETY: this is the thread's own `errno`.
-    unsafe { *__errno_location() = errno_of(error) };
+    unsafe { *libc::__errno_location() = errno_of(error) };
     T::FAILURE
 }
 
@@ -138,7 +128,7 @@ pub fn redirect(
 pub fn absolute(folder: c_int, name: &Path) -> io::Result<PathBuf> {
     Ok(match folder {
         _ if name.is_absolute() => name.to_owned(),
-        HERE => env::current_dir()?.join(name),
+        AT_FDCWD => env::current_dir()?.join(name),
         _ => fs::read_link(format!("/proc/self/fd/{folder}"))?.join(name),
     })
 }

@@ -7,6 +7,7 @@
 //!
 //! A *name* is a path as the program sees it, and a *place* is where that thing's contents now are.
 
+use libc::{EEXIST, ELOOP};
 use std::cell::Cell;
 use std::ffi::OsString;
 use std::fs::{self, File, FileTimes, Metadata, Permissions};
@@ -20,8 +21,6 @@ pub const SHARED_MEMORY: &str = "/dev/shm";
 /// Permissions that nothing else has: sticky, and for its owner only.
 const PLACEHOLDER: u32 = 0o1700;
 const MOST_LINKS: usize = 40;
-const EEXIST: i32 = 17;
-const ELOOP: i32 = 40;
 
 /// What a call is about to do with a path.
 #[derive(Clone, Copy, PartialEq)]

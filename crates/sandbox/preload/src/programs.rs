@@ -1,7 +1,8 @@
 //! Starting a program and loading a library, either of which may be in the copy.
 
-use crate::hook::{HERE, Name, Word, c_string, path_at, redirect};
+use crate::hook::{Name, Word, c_string, path_at, redirect};
 use crate::overlay::Intent;
+use libc::AT_FDCWD;
 use std::arch::naked_asm;
 use std::env;
 use std::ffi::{CStr, CString, c_int};
@@ -18,7 +19,7 @@ unsafe extern "C" {
 
 /// Where a file now is, if that is not where its path says.
 fn elsewhere(path: &Path) -> Option<PathBuf> {
-    redirect(HERE, Some(path), Intent::Read, true).ok()?
+    redirect(AT_FDCWD, Some(path), Intent::Read, true).ok()?
 }
 
 fn has_a_folder(name: &Path) -> bool {

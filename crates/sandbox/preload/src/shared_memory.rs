@@ -3,26 +3,16 @@
 
 use crate::hook::{Name, c_string, path_at, uninterrupted, with_overlay};
 use crate::overlay::{Intent, SHARED_MEMORY};
-use crate::paths::{O_CREAT, of_flags};
+use crate::paths::of_flags;
+use libc::{MAP_FAILED, MAP_SHARED, O_CLOEXEC, O_CREAT, O_RDWR, PROT_READ, PROT_WRITE};
 use std::ffi::{CString, OsString, c_int, c_uint, c_void};
 use std::fs::File;
 use std::io;
 use std::os::fd::FromRawFd;
 use std::path::Path;
+use std::ptr::null_mut;
 
-const O_RDWR: c_int = 0o2;
-const O_CLOEXEC: c_int = 0o2_000_000;
-const READ_AND_WRITE: c_int = 0x3;
-const MAP_SHARED: c_int = 0x1;
-/// `sizeof(sem_t)`
-const SEMAPHORE: usize = 32;
-
-unsafe extern "C" {
-    fn mmap(at: usize, size: usize, access: c_int, flags: c_int, file: c_int, offset: i64)
-    -> isize;
-    fn munmap(at: *mut c_void, size: usize) -> c_int;
-    fn sem_init(semaphore: *mut c_void, is_shared: c_int, value: c_uint) -> c_int;
-}
+const SEMAPHORE: usize = size_of::<libc::sem_t>();
 
 /// Where the object of this name is. The C library puts `sem.` before a semaphore's.
 unsafe fn place_of(prefix: &str, name: Name, intent: Intent) -> io::Result<CString> {
@@ -74,19 +64,20 @@ unsafe extern "C" fn sem_open(
     unsafe {
         let descriptor = open("sem.", name, flags | O_RDWR, mode);
         if descriptor < 0 {
-            return std::ptr::null_mut();
+            return null_mut();
         }
         let file = File::from_raw_fd(descriptor);
         // Two processes may be making it at once.
         or_fail!(file.lock());
         let is_new = flags & O_CREAT != 0 && or_fail!(file.metadata()).len() == 0;
         or_fail!(file.set_len(SEMAPHORE as u64));
-        let semaphore = match mmap(0, SEMAPHORE, READ_AND_WRITE, MAP_SHARED, descriptor, 0) {
-            -1 => return std::ptr::null_mut(),
-            address => address as *mut c_void,
-        };
+        let access = PROT_READ | PROT_WRITE;
+        let semaphore = libc::mmap(null_mut(), SEMAPHORE, access, MAP_SHARED, descriptor, 0);
+        if semaphore == MAP_FAILED {
+            return null_mut();
+        }
         if is_new {
-            sem_init(semaphore, 1, value);
+            libc::sem_init(semaphore.cast(), 1, value);
         }
         // The mapping keeps the file open, and so would keep it locked.
         or_fail!(file.unlock());
@@ -97,7 +88,7 @@ unsafe extern "C" fn sem_open(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sem_close(semaphore: *mut c_void) -> c_int {
     // SAFETY: it came from `sem_open`.
-    unsafe { munmap(semaphore, SEMAPHORE) }
+    unsafe { libc::munmap(semaphore, SEMAPHORE) }
 }
 
 #[unsafe(no_mangle)]

@@ -1,8 +1,9 @@
 //! A Unix socket's address is a path, so it goes to the copy. And a server that the job has started
 //! must answer only the job.
 
-use crate::hook::{HERE, Word, redirect, uninterrupted};
+use crate::hook::{Word, redirect, uninterrupted};
 use crate::overlay::Intent;
+use libc::{AT_FDCWD, ENETUNREACH, MSG_NOSIGNAL, getpeername, sendto};
 use std::ffi::{OsStr, c_int, c_uint};
 use std::fs::File;
 use std::io;
@@ -10,22 +11,8 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-const AF_UNIX: [u8; 2] = 1_u16.to_ne_bytes();
+const AF_UNIX: [u8; 2] = (libc::AF_UNIX as u16).to_ne_bytes();
 const LONGEST_PATH: usize = 107;
-const ENETUNREACH: c_int = 101;
-const MSG_NOSIGNAL: c_int = 0x4000;
-
-unsafe extern "C" {
-    fn getpeername(socket: c_int, address: *mut u8, length: *mut c_uint) -> c_int;
-    fn sendto(
-        socket: c_int,
-        data: Word,
-        size: Word,
-        flags: c_int,
-        to: *const u8,
-        length: c_uint,
-    ) -> isize;
-}
 
 /// The address to use. A path in the copy may be too long for one. It then goes through its open
 /// folder, which is returned too.
@@ -39,7 +26,7 @@ unsafe fn in_the_copy(
         .then(|| unsafe { std::slice::from_raw_parts(address, length as usize) });
     let name = bytes.and_then(|it| it.strip_prefix(&AF_UNIX)?.split(|byte| *byte == 0).next());
     let name = name.filter(|it| !it.is_empty()).map(|it| Path::new(OsStr::from_bytes(it)));
-    let Some(mut path) = redirect(HERE, name, intent, intent == Intent::Read)? else {
+    let Some(mut path) = redirect(AT_FDCWD, name, intent, intent == Intent::Read)? else {
         return Ok(None);
     };
     let mut folder = None;
@@ -102,10 +89,14 @@ fn may_answer(connection: c_int) -> bool {
     let (mut peer, mut length) = ([0; 128], 128);
     // SAFETY: any address fits in that buffer.
     unsafe {
-        if getpeername(connection, peer.as_mut_ptr(), &mut length) != 0 || peer[..2] == AF_UNIX {
+        if getpeername(connection, peer.as_mut_ptr().cast(), &mut length) != 0
+            || peer[..2] == AF_UNIX
+        {
             return true;
         }
-        let sent = uninterrupted(|| sendto(connection, 0, 0, MSG_NOSIGNAL, peer.as_ptr(), length));
+        let sent = uninterrupted(|| {
+            sendto(connection, std::ptr::null(), 0, MSG_NOSIGNAL, peer.as_ptr().cast(), length)
+        });
         sent == 0 || io::Error::last_os_error().raw_os_error() != Some(ENETUNREACH)
     }
 }

@@ -1,20 +1,17 @@
 //! The functions that make up a file's name. The C library opens that file without calling `open`.
 
-use crate::hook::{HERE, Name, Outcome, c_string, path_at, redirect, uninterrupted};
+use crate::hook::{Outcome, c_string, path_at, redirect, uninterrupted};
 use crate::overlay::Intent;
 use crate::paths::unlink;
+use libc::AT_FDCWD;
 use std::ffi::{c_char, c_int, c_void};
-
-unsafe extern "C" {
-    fn fdopen(descriptor: c_int, mode: Name) -> *mut c_void;
-}
 
 /// Has `make` fill in a template in the copy, and gives the caller's template the same last part.
 unsafe fn in_the_copy<T: Outcome>(template: *mut c_char, make: impl Fn(*mut c_char) -> T) -> T {
     // SAFETY: a template is a C string that may be written to. Both have the same last part.
     unsafe {
         let asked = path_at(template);
-        let Some(given) = or_fail!(redirect(HERE, asked, Intent::Entry, false)) else {
+        let Some(given) = or_fail!(redirect(AT_FDCWD, asked, Intent::Entry, false)) else {
             return make(template);
         };
         let last_part = given.file_name().unwrap_or_default().len();
@@ -67,7 +64,7 @@ extern "C" fn tmpfile() -> *mut c_void {
             ..0 => std::ptr::null_mut(),
             descriptor => {
                 unlink(template.as_ptr().cast());
-                fdopen(descriptor, c"w+".as_ptr())
+                libc::fdopen(descriptor, c"w+".as_ptr()).cast()
             }
         }
     }

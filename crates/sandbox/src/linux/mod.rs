@@ -7,7 +7,7 @@ mod filter;
 mod network;
 #[allow(unsafe_code)]
 mod notifications;
-// That library cannot depend on a crate, so the two share the file.
+// Shared as a file, so that the preloaded library need not link Landlock and seccomp.
 #[path = "../../preload/src/overlay.rs"]
 mod overlay;
 mod supervisor;

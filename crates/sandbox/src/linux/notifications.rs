@@ -2,7 +2,6 @@
 
 use super::calls::File;
 use super::filter::{self, Match};
-use rustix::event::{PollFd, PollFlags, poll};
 use std::ffi::{CStr, OsStr};
 use std::fs;
 use std::io;
@@ -21,6 +20,16 @@ pub struct Call {
     pub arguments: [u64; 6],
 }
 
+/// For those options of `prctl` that are a plain switch.
+pub fn switch_on(option: libc::c_int) -> io::Result<()> {
+    let [on, unused]: [libc::c_ulong; 2] = [1, 0];
+    // SAFETY: none of these arguments is a pointer.
+    match unsafe { libc::prctl(option, on, unused, unused, unused) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
 impl Listener {
     /// From now on, these calls wait for an answer, in this thread and in all that it starts.
     pub fn install(matches: &[Match]) -> io::Result<Self> {
@@ -28,7 +37,7 @@ impl Listener {
         let program =
             libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr().cast() };
         let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
-        rustix::thread::set_no_new_privs(true)?;
+        switch_on(libc::PR_SET_NO_NEW_PRIVS)?;
         // SAFETY: the program outlives the call, which returns a new descriptor.
         unsafe {
             match libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) {
@@ -41,9 +50,15 @@ impl Listener {
     /// Waits for a call. It is `None` once no process is left that could make one.
     pub fn next(&self) -> Option<Call> {
         loop {
-            let mut waiting = [PollFd::new(&self.0, PollFlags::IN)];
-            rustix::io::retry_on_intr(|| poll(&mut waiting, None)).ok()?;
-            if !waiting[0].revents().contains(PollFlags::IN) {
+            let mut waiting =
+                libc::pollfd { fd: self.0.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+            // SAFETY: the list has the one entry that the call is told of.
+            if unsafe { libc::poll(&raw mut waiting, 1, -1) } < 0
+                && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
+            {
+                continue;
+            }
+            if waiting.revents & libc::POLLIN == 0 {
                 return None;
             }
             // SAFETY: the kernel wants this struct zeroed, and fills it in.

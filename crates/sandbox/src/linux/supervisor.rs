@@ -7,7 +7,7 @@
 use super::calls;
 use super::filter::Match;
 use super::network::{self, Address, Receiver, Sockets};
-use super::notifications::{Call, Listener};
+use super::notifications::{Call, Listener, switch_on};
 use landlock::{
     ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
     RulesetStatus, Scope, path_beneath_rules,
@@ -82,7 +82,7 @@ impl Supervision {
         report: impl Fn(Blocked) + Send + Sync + 'static,
     ) -> io::Result<Child> {
         // A process may be allowed to examine only its descendants, so orphans have to stay ours.
-        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        switch_on(libc::PR_SET_CHILD_SUBREAPER)?;
         let (sender, listener) = mpsc::channel();
         let supervision = self.clone();
         thread::spawn(move || listener.recv().map(|it| supervision.answer_all(it, report)));

@@ -6,11 +6,10 @@
 use crate::course::words::bare_command;
 use anyhow::{Context, Result, bail, ensure};
 use profiler::process::{self, Ending, Limits, Running};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use sandbox::Confinement;
-use std::io::{BufRead, BufReader, IoSlice, Write};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use sendfd::SendWithFd;
+use std::io::{BufRead, BufReader, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
@@ -95,9 +94,10 @@ impl Server {
             "arguments": job.arguments,
             "filters": restrictions.as_ref().map(|it| &it.filters),
         });
-        let mut files = vec![writer.as_fd()];
-        files.extend(restrictions.as_ref().map(|it| it.ruleset.as_fd()));
-        self.send_files(&files).context("the interpreter has died")?;
+        let mut files = vec![writer.as_raw_fd()];
+        files.extend(restrictions.as_ref().map(|it| it.ruleset.as_raw_fd()));
+        // Open files have to go with at least one byte.
+        self.input.send_with_fd(b" ", &files).context("the interpreter has died")?;
         self.send(&request.to_string())?;
         // The job has been sent, so it is too late to cancel it before it has started.
         let id = self.wait_for("started ", Limits { cancel: None, ..limits })?.parse()?;
@@ -107,14 +107,6 @@ impl Server {
 
     fn send(&mut self, line: &str) -> Result<()> {
         self.input.write_all(format!("{line}\n").as_bytes()).context("the interpreter has died")
-    }
-
-    /// They have to go with at least one byte.
-    fn send_files(&self, files: &[BorrowedFd<'_>]) -> rustix::io::Result<usize> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-        let mut attachments = SendAncillaryBuffer::new(&mut space);
-        attachments.push(SendAncillaryMessage::ScmRights(files));
-        sendmsg(&self.input, &[IoSlice::new(b" ")], &mut attachments, SendFlags::NOSIGNAL)
     }
 
     /// The rest of the next answer that starts with `word`.

@@ -62,9 +62,12 @@ fn entry(artifact: &Artifact, inputs: &Inputs) -> Option<(String, String)> {
 /// Its progress goes to the terminal.
 fn run_cargo(workbook: &Workbook, tools: &Tools, inputs: &Inputs) -> Result<Vec<Artifact>> {
     let mut command = Command::new(&tools.cargo);
-    command.args(["build", "--package", "lab", "--message-format", "json-render-diagnostics"]);
+    // With the grader named too, shared crates get the features that they have in its own build, and
+    // are not compiled again. `--bin` keeps cargo from building the grader itself.
+    command.args(["build", "--package", "lab", "--package", "grader", "--bin", "lab-probe"]);
+    command.args(["--message-format", "json-render-diagnostics"]);
     if !inputs.with_cuda {
-        command.args(["--lib", "--no-default-features"]);
+        command.arg("--no-default-features");
     }
     command.arg("--target-dir").arg(workbook.target_folder());
     command.current_dir(&workbook.root).stdin(Stdio::null()).stdout(Stdio::piped());

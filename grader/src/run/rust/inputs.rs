@@ -10,10 +10,11 @@ use std::fs;
 use std::path::Path;
 
 /// Each crate's name, and its folder below `crates/`.
-const CRATES: [(&str, &str); 5] = [
+const CRATES: [(&str, &str); 6] = [
     ("kindling", "kindling"),
     ("kindling_backend", "kindling/backend"),
     ("lab", "lab"),
+    ("lab_inner_loops", "lab/inner_loops"),
     ("nvidia", "nvidia"),
     ("record", "record"),
 ];

@@ -1,11 +1,9 @@
 //! The training's fingerprint: a few numbers that show what each optimizer did, and what became of
 //! each parameter, taken without any device memory.
 
-pub mod projection;
-
+use inner_loops::projection::{self, Projections};
 use kindling::Result;
 use kindling::inspect::{self, OptimizerObserver, WeakParameter};
-use projection::Projections;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
@@ -179,7 +177,7 @@ impl OptimizerObserver for Witness {
         for followed in &self.parameters {
             let gradient = followed.parameter.grad_values()?;
             let first = History {
-                first_gradient_squares: gradient.iter().map(|&x| f64::from(x) * f64::from(x)).sum(),
+                first_gradient_squares: projection::sum_of_squares(&gradient),
                 start: followed.project()?,
                 ..History::default()
             };

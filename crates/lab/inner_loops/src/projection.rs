@@ -27,6 +27,10 @@ pub fn project(values: &[f32], shape: &[usize]) -> Projections {
     })
 }
 
+pub fn sum_of_squares(values: &[f32]) -> f64 {
+    values.iter().map(|&x| f64::from(x) * f64::from(x)).sum()
+}
+
 /// SplitMix64. Stored references hold projections, so these bits can never change.
 fn sign_bits(key: u64, index: u64) -> u64 {
     let mut bits = key.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
