@@ -67,7 +67,7 @@ impl Backup {
         self.folder.exists().then(|| self.folder.clone())
     }
 
-    /// Takes a file out of the workbook, if it is there.
+    /// Takes a file or a folder out of the workbook, if it is there.
     pub fn move_in(&self, name: &str) -> Result<()> {
         let path = self.root.join(name);
         if fs::symlink_metadata(&path).is_err() {

@@ -6,6 +6,7 @@ use super::{merge, stock};
 use crate::course::release::{Release, is_tooling};
 use crate::course::{LOCK_FILE, PACKAGE_FILE, Workbook, packed};
 use crate::render::book;
+use crate::run::packages;
 use anyhow::{Context, Result};
 use files::Tree;
 
@@ -28,6 +29,7 @@ impl Plan {
         files.leave_removed_folders();
 
         let mut plan = Self { notes, ..Self::default() };
+        plan.remove_crates(&mut files)?;
         for name in files.old.keys().filter(|name| !files.new.contains_key(*name)) {
             plan.consider_removing(&files, name);
         }
@@ -41,6 +43,21 @@ impl Plan {
         let manifest = merge::without_missing_members(&manifest, &exists)?;
         plan.write.insert(PACKAGE_FILE.to_owned(), manifest.into_bytes());
         Ok(plan)
+    }
+
+    /// A crate that is gone goes whole. Cargo builds nothing while its folder is there, as it would
+    /// be for the sake of one stray file.
+    fn remove_crates(&mut self, files: &mut Comparison) -> Result<()> {
+        let gone = files.old.keys().filter(|name| !files.new.contains_key(*name));
+        let folders = gone.filter_map(|name| packages::crate_of_manifest(name)).map(String::from);
+        for folder in Vec::from_iter(folders) {
+            if files.exists(&folder) {
+                self.lost_edits.extend(files.has_edits(&folder)?.then(|| folder.clone()));
+                self.remove.push(folder.clone());
+            }
+            files.old.retain(|name, _| !name.starts_with(&format!("{folder}/")));
+        }
+        Ok(())
     }
 
     /// For a file that this release no longer has.

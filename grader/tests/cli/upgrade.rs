@@ -68,6 +68,7 @@ fn a_workbook_of_release_0_2_gets_this_releases_tools_and_keeps_all_that_was_sto
         ".leaklings/progress",
     ];
     let before = contents(&workbook, &own);
+    workbook.write("crates/fileguard/.DS_Store", "in a crate that is gone");
     let old_tools = contents(&workbook, &TOOLING);
 
     workbook.run("upgrade").expect(0, &["From release 0.2 to", BACKUP, "is up to date"]);
@@ -305,6 +306,10 @@ fn a_handout_builds_from_what_the_update_of_release_0_2_copies() {
         let is_copied = COPIED.split_whitespace().any(|top| top == name);
         assert!(is_copied || name.ends_with(".md") || name == ".handout.toml", "{name}");
     }
+
+    // It leaves the folders of the files that it removes.
+    fs::create_dir_all(workbook.root.join("new/crates/fileguard/src")).unwrap();
+    assert_cargo_accepts(&workbook, "new", "lost_detach");
 
     let mut included = 0;
     for path in files_in(&workbook.root.join("new"))

@@ -117,6 +117,12 @@ pub fn is_built_from(path: &str) -> bool {
     }
 }
 
+/// The folder of a crate directly in `crates/`, if this is its manifest.
+pub fn crate_of_manifest(path: &str) -> Option<&str> {
+    let folder = path.strip_suffix("/Cargo.toml")?;
+    (!folder.strip_prefix("crates/")?.contains('/')).then_some(folder)
+}
+
 /// Makes a copy of the workbook build, though it has only these exercises and solutions.
 pub fn fit_copy(
     copy: &mut Tree,
@@ -128,9 +134,19 @@ pub fn fit_copy(
         let folder = member.trim_start_matches("./").split('/').next();
         folder == Some(case::FOLDER) || folder == Some("solutions") && !with_solutions
     };
+    // Each crate is named. An earlier release's `update` leaves the empty folder of a crate that is
+    // gone, and if a pattern matched that, cargo would build nothing.
+    let crates =
+        Vec::from_iter(copy.keys().filter_map(|name| crate_of_manifest(name)).map(String::from));
     edit(copy, PACKAGE_FILE, |manifest| {
         if let Some(members) = manifest["workspace"]["members"].as_array_mut() {
             members.retain(|member| !member.as_str().is_some_and(is_left_out));
+            let pattern = members.iter().position(|member| member.as_str() == Some("crates/*"));
+            if let Some(pattern) = pattern {
+                members.remove(pattern);
+                members.extend(&crates);
+                members.fmt();
+            }
         }
     })?;
 
