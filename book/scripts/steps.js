@@ -1,4 +1,4 @@
-// Plays what `grader book` has recorded of a training step. grader/src/render/book/film.rs writes the frames.
+// Plays what `grader book` has recorded of a training step. grader/src/render/book/trace.rs writes the frames.
 "use strict";
 
 /** From `bytes,label,kind width,kind width,…`. */

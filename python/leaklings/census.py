@@ -4,19 +4,22 @@ import gc
 import re
 import sys
 from bisect import bisect_right
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import garbage, graph, variables
-from .counters import Counters, segments
+from . import garbage, graph, schema, variables
+from .counters import segments
 from .edges import is_a
 from .instrument import Hook
 from .origins import AUTOCAST, Origins, Visit, visit_to
-from .places import Json, Origin, Place, is_own, places_to_json
+from .places import Origin, Place, is_own, recorded
+from .schema import Buffer, Capture, Counters, DeviceCapture, Link, Loop, Moment, Reach, Root, Saved, Variable
+from .torch_internals import running_node
 from .walk import Trail, Walk, path_of
 
 UNKNOWN = Origin("PyTorch itself", ())
@@ -24,17 +27,17 @@ UNKNOWN = Origin("PyTorch itself", ())
 
 @dataclass
 class Block:
-    """One that is in use. `json` is what the record gets."""
+    """One that is in use. `entry` is what the record gets."""
 
     address: int
-    json: Json
+    entry: schema.Block
     origin: Origin | None
-    # Roots by their index, and nodes by minus one minus theirs.
+    # Roots by their index, and nodes by minus one minus theirs, since the number of roots is not yet known.
     kept_by: set[int] = field(default_factory=set)
 
     @property
     def is_claimed(self) -> bool:
-        return bool(self.json["link"] != "None")
+        return self.entry.link != "None"
 
 
 class Census:
@@ -45,35 +48,37 @@ class Census:
         self.objects = gc.get_objects()
         self.origins = origins
         self.hook = hook
-        self.segments = segments()
-        self.blocks = [
-            self.new_block(segment, raw, workspaces) for segment in self.segments for raw in segment["blocks"]
-        ]
-        self.in_use = sorted((block for block in self.blocks if block.json["origin"]), key=lambda it: it.address)
+        self.workspaces = workspaces
+        self.in_use: list[Block] = []
+        # Each with its device.
+        self.segments = [(raw["device"], self.new_segment(number, raw)) for number, raw in enumerate(segments())]
+        self.in_use.sort(key=lambda block: block.address)
         self.addresses = [block.address for block in self.in_use]
         self.walk = Walk()
-        self.roots: list[Json] = []
+        self.roots: list[Root] = []
         self.nodes: dict[int, tuple[int, Any]] = {}
         self.edges: list[tuple[int, int]] = []
-        # The blocks that only a graph has, each with backward's visit to the node that it is counted under.
-        self.saved: list[tuple[Visit, Block]] = []
+        # For each block that only a graph holds: whether backward has come to its node, and its bytes.
+        self.saved: list[tuple[Visit, int]] = []
 
-    def new_block(self, segment: Json, raw: Json, workspaces: set[int]) -> Block:
+    def new_segment(self, number: int, raw: dict[str, Any]) -> schema.Segment:
+        blocks = [self.new_block(block, raw["address"]) for block in raw["blocks"]]
+        return schema.Segment(number, raw["total_size"], raw["segment_type"] == "small", blocks)
+
+    def new_block(self, raw: dict[str, Any], segment_address: int) -> schema.Block:
         address = raw["address"]
-        is_free = raw["state"] != "active_allocated"
-        origin = None if address in workspaces else self.origins.buffers.get(address)
-        json = {
-            "offset": address - segment["address"],
-            "size": raw["size"],
-            "requested": 0 if is_free else raw["requested_size"],
-            "origin": None if is_free else (origin or UNKNOWN).to_json(),
-            "root": None,
-            "link": "Workspace" if address in workspaces and not is_free else "None",
-        }
-        return Block(address, json, origin)
+        entry = schema.Block(address - segment_address, raw["size"])
+        if raw["state"] == "active_allocated":
+            is_a_workspace = address in self.workspaces
+            origin = None if is_a_workspace else self.origins.buffers.get(address)
+            entry.requested = raw["requested_size"]
+            entry.origin = (origin or UNKNOWN).recorded()
+            entry.link = "Workspace" if is_a_workspace else "None"
+            self.in_use.append(Block(address, entry, origin))
+        return entry
 
-    def take(self, running: list[Any], handled: BaseException | None) -> None:
-        """`running` has the tensors of the op that is under way."""
+    def take(self, running: Sequence[Any], handled: BaseException | None) -> None:
+        """A block goes to the first holder that reaches it, so the most telling holders go first."""
         frames = variables.running_frames()
         self.walk.seen.update((id(frame), frame) for frame in frames)
         self.claim(variables.of_the_script(frames), "script")
@@ -83,8 +88,8 @@ class Census:
         self.claim(variables.of_pytorch(frames, in_the_op), "running_call")
         for block in self.in_use:
             if not block.is_claimed and block.origin and self.is_autocasts(block):
-                root = self.add_root(block.origin, {"path": "autocast's cache of weights", "reach": "autocast"})
-                self.keep(block, root, root, {"Buffer": {"seen": block.json["requested"]}})
+                root = self.add_root(block.origin, Variable("autocast's cache of weights", "autocast"))
+                self.keep(block, root, root, Buffer(block.entry.requested))
         if orphans := self.orphans():
             self.claim_the_rest(orphans)
         # In the middle of an op, what is left is that op's own.
@@ -102,22 +107,19 @@ class Census:
             return None
         index = bisect_right(self.addresses, address) - 1
         block = self.in_use[index] if index >= 0 else None
-        return block if block and address < block.address + block.json["size"] else None
+        return block if block and address < block.address + block.entry.size else None
 
-    def keep(self, block: Block | None, keeper: int, root: int, link: Json | str) -> None:
+    def keep(self, block: Block | None, keeper: int, root: int, link: Link) -> None:
         if block is not None:
             block.kept_by.add(keeper)
             if not block.is_claimed:
-                block.json.update(root=root, link=link)
+                block.entry.root, block.entry.link = root, link
 
-    def add_root(self, origin: Origin, variable: Json) -> int:
-        callers = places_to_json(origin.places[1:])
-        self.roots.append(
-            {"id": len(self.roots), "origin": origin.to_json(), "callers": callers, "nodes": 0, "variable": variable}
-        )
+    def add_root(self, origin: Origin, variable: Variable) -> int:
+        self.roots.append(Root(len(self.roots), origin.recorded(), recorded(origin.places[1:]), variable))
         return len(self.roots) - 1
 
-    def claim(self, starts: list[Trail], reach: str) -> list[tuple[int, Trail]]:
+    def claim(self, starts: list[Trail], reach: Reach) -> list[tuple[int, Trail]]:
         """Buffers go first, so that a tensor with a name is not counted under some graph."""
         handles = []
         for trail in self.walk.handles(starts):
@@ -128,25 +130,22 @@ class Census:
                 root = self.add_root(origin, self.describe(trail, reach, origin))
                 handles.append((root, trail))
                 if block:
-                    seen = trail.value.nbytes if is_a(trail.value, Tensor) else block.json["requested"]
-                    self.keep(block, root, root, {"Buffer": {"seen": min(seen, block.json["requested"])}})
+                    seen = trail.value.nbytes if is_a(trail.value, Tensor) else block.entry.requested
+                    self.keep(block, root, root, Buffer(min(seen, block.entry.requested)))
         for root, trail in handles:
             self.keep(self.block_of(graph.gradient_of(trail.value)), root, root, "Gradient")
         for root, trail in handles:
             self.follow_graph(root, trail.value)
         return handles
 
-    def describe(self, trail: Trail, reach: str, origin: Origin) -> Json:
+    def describe(self, trail: Trail, reach: Reach, origin: Origin) -> Variable:
         path = path_of(trail, is_the_scripts=reach not in ("running_call", "library"))
         # A library's own names may well be names in the script too.
         has_own_names = reach in ("script", "garbage") or path.steps[0].scope is None
         set_at = self.where_set(path.steps, origin.places) if has_own_names and path.role == "other" else []
-        return {
-            "path": path.text,
-            "role": path.role,
-            "reach": "exception" if path.is_through_a_traceback and reach != "garbage" else reach,
-            "set_at": places_to_json(set_at or definitions(path.steps)),
-        }
+        if path.is_through_a_traceback and reach != "garbage":
+            reach = "exception"
+        return Variable(path.text, reach, path.role, recorded(set_at or definitions(path.steps)))
 
     def where_set(self, steps: list[Trail], stack: tuple[Place, ...] = ()) -> list[Place]:
         """The user's lines that store to the last name on a path for which there are any."""
@@ -165,7 +164,7 @@ class Census:
             number, _ = self.nodes.setdefault(id(node), (-1 - len(self.nodes), node))
             self.edges.append((keeper, number))
             if is_new:
-                self.roots[root]["nodes"] += 1
+                self.roots[root].nodes += 1
                 waiting.extend((number, following) for following in graph.next_nodes(node))
                 waiting.extend((number, inner) for inner in self.keep_saved(node, number, root))
 
@@ -175,26 +174,25 @@ class Census:
         for slot, tensor in [("leaf", leaf), ("leaf's grad", graph.gradient_of(leaf))]:
             if (block := self.block_of(tensor)) is not None:
                 # An input that requires a gradient is a leaf too, but is no parameter.
-                as_saved = {"Saved": {"by": block.json["origin"], "slot": slot, "retained": False}}
+                as_saved = Saved((block.origin or UNKNOWN).recorded(), slot, retained=False)
                 self.keep(block, number, root, "Leaf" if is_a(leaf, torch.nn.Parameter) else as_saved)
 
         further = []
-        by = graph.origin_of(node, self.origins).to_json()
-        is_between_passes = torch._C._current_autograd_node() is None
+        by = graph.origin_of(node, self.origins).recorded()
+        is_between_passes = running_node() is None
         retained = is_between_passes and visit_to(node).has_happened
         for slot, saved in graph.saved_by(node, self.origins):
-            link = {"Saved": {"by": by, "slot": slot, "retained": retained and not slot.startswith("ctx.")}}
+            link = Saved(by, slot, retained and not slot.startswith("ctx."))
             if type(saved) is Tensor and not slot.startswith("ctx."):
                 block = self.block_of(saved)
                 if block and not block.is_claimed:
-                    self.saved.append((visit_to(node), block))
+                    self.saved.append((visit_to(node), block.entry.requested))
                 self.keep(block, number, root, link)
                 continue
             for trail in self.walk.handles([Trail(saved, slot)]):
                 block = self.block_of(trail.value)
                 if graph.is_a_checkpoints_input(trail):
-                    saver = {"by": by | {"op": "checkpoint"}, "slot": "tensors", "retained": False}
-                    self.keep(block, number, root, {"Saved": saver})
+                    self.keep(block, number, root, Saved(replace(by, op="checkpoint"), "tensors", retained=False))
                 else:
                     self.keep(block, number, root, link)
                 further.extend(graph.nodes_of(trail.value))
@@ -206,7 +204,7 @@ class Census:
             return []
         found = []
         for tensor in [value for value in self.objects if is_a(value, Tensor) and id(value) not in self.walk.seen]:
-            # Ours are two lists, the variable and the argument. PyTorch may have one more.
+            # Four references are ours: two lists, the loop's variable and the argument.
             if sys.getrefcount(tensor) > 4:
                 block = self.block_of(tensor)
                 has_a_new_graph = any(id(node) not in self.nodes for node in graph.nodes_of(tensor))
@@ -230,7 +228,7 @@ class Census:
             if handles := self.claim(fresh, "garbage"):
                 cycle = self.describe_cycle(garbage.cycle_of(handles[0][1].steps()[0].value, ids))
                 for root, _ in handles:
-                    self.roots[root]["variable"]["cycle"] = cycle
+                    self.roots[root].variable.cycle = cycle
 
     def claim_graph_cycles(self) -> None:
         """For tensors that only autograd holds, in a cycle with no Python object in it."""
@@ -242,43 +240,39 @@ class Census:
         leaves = [Trail(tensor, "a leaf") for tensor in tensors if graph.nodes_of_gradient(tensor)]
         for root, _ in self.claim(leaves, "garbage"):
             path = "its grad has a graph, as after `backward(create_graph=True)`, and that"
-            self.roots[root]["variable"]["cycle"] = {"path": path, "places": []}
+            self.roots[root].variable.cycle = Loop(path, [])
         self.claim([Trail(tensor, "a tensor with no name") for tensor in tensors if tensor.grad_fn], "garbage")
 
-    def describe_cycle(self, cycle: Trail | None) -> Json | None:
+    def describe_cycle(self, cycle: Trail | None) -> Loop | None:
         if cycle is None:
             return None
         steps = cycle.steps()
         places = definitions(steps) or self.where_set(steps[:2])
-        return {"path": "".join(step.label for step in steps), "places": places_to_json(places)}
+        return Loop("".join(step.label for step in steps), recorded(places))
 
-    def scene(self, counters: list[Counters]) -> Json:
+    def capture(self, moment: Moment, counters: list[Counters]) -> Capture:
         def keeper(number: int) -> int:
+            """In the record, the nodes are numbered after the roots."""
             return number if number >= 0 else len(self.roots) - 1 - number
 
-        devices: list[Json] = [{"counters": own._asdict(), "segments": [], "history": []} for own in counters]
-        blocks = iter(self.blocks)
-        for number, segment in enumerate(self.segments):
-            own = [
-                block.json | {"kept_by": sorted(map(keeper, block.kept_by))}
-                for _, block in zip(segment["blocks"], blocks)
-            ]
-            is_small = segment["segment_type"] == "small"
-            entry = {"number": number, "size": segment["total_size"], "small": is_small, "blocks": own}
-            devices[segment["device"]]["segments"].append(entry)
+        for block in self.in_use:
+            block.entry.kept_by = sorted(map(keeper, block.kept_by))
+        devices = [self.device(index, own) for index, own in enumerate(counters)]
+        return Capture(moment, self.roots, devices, [(keeper(a), keeper(b)) for a, b in self.edges])
+
+    def device(self, index: int, counters: Counters) -> DeviceCapture:
+        own = [segment for device, segment in self.segments if device == index]
+        in_use = [block for segment in own for block in segment.blocks if block.origin]
         # Another thread may have freed something since the counters were read.
-        for device in devices:
-            in_use = [block for segment in device["segments"] for block in segment["blocks"] if block["origin"]]
-            device["counters"]["requested"] = sum(block["requested"] for block in in_use)
-            device["counters"]["allocated"] = sum(block["size"] for block in in_use)
-        return {"roots": self.roots, "devices": devices, "edges": [(keeper(a), keeper(b)) for a, b in self.edges]}
+        requested, allocated = sum(block.requested for block in in_use), sum(block.size for block in in_use)
+        return DeviceCapture(replace(counters, requested=requested, allocated=allocated), own)
 
     def garbage_blocks(self) -> dict[int, list[tuple[int, Origin | None]]]:
         """The address and the origin of each block that only garbage holds, by its root."""
         found: dict[int, list[tuple[int, Origin | None]]] = {}
         for block in self.in_use:
-            root = block.json["root"]
-            if root is not None and self.roots[root]["variable"]["reach"] == "garbage":
+            root = block.entry.root
+            if root is not None and self.roots[root].variable.reach == "garbage":
                 found.setdefault(root, []).append((block.address, block.origin))
         return found
 

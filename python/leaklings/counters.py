@@ -1,63 +1,64 @@
 """Reads the allocator's counters, with their peaks since the reading before."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
+from . import torch_internals
 from .faults import guarded, pass_on
+from .patches import Patches
+from .schema import Counters
 
 KINDS = ["requested_bytes", "allocated_bytes", "reserved_bytes"]
-
-
-class Counters(NamedTuple):
-    requested: int = 0
-    allocated: int = 0
-    reserved: int = 0
-    peak_requested: int = 0
-    peak_allocated: int = 0
-    peak_reserved: int = 0
-    workspace: int = 0
-
-    def after(self, earlier: "Counters") -> "Counters":
-        """These levels, with the peaks of both."""
-        return Counters._make([*self[:3], *map(max, self[3:6], earlier[3:6]), self.workspace])
 
 
 class Meter:
     """PyTorch has one peak for each counter. The script and the probe can each reset it unseen by the other."""
 
-    def __init__(self) -> None:
-        self.real_stats = torch._C._cuda_memoryStats
-        self.real_reset = torch._C._cuda_resetPeakMemoryStats
-        torch._C._cuda_memoryStats = self.stats_for_the_script
-        torch._C._cuda_resetPeakMemoryStats = self.reset_for_the_script
+    def __init__(self, patches: Patches) -> None:
+        self.real_stats = patches.replace(*torch_internals.READ_MEMORY_STATS, self.stats_for_the_script)
+        self.real_reset = patches.replace(*torch_internals.RESET_PEAK_STATS, self.reset_for_the_script)
         # By device. Each has the peaks that the other's resets have taken from PyTorch.
         self.ours: dict[int, Counters] = {}
         self.theirs: dict[int, Counters] = {}
         # The size of each of cuBLAS's workspaces, by its device and its address.
         self.workspaces: dict[tuple[int, int], int] = {}
+        # What is read until CUDA is initialised. Asking for the number of devices would initialise it.
+        self.before_cuda: list[Counters] = []
+        self.since_the_sample: list[Counters] = []
 
-    def read(self) -> list[Counters]:
-        if not torch.cuda.is_initialized():
-            return []
-        devices = range(torch._C._cuda_getDeviceCount())
-        for device in devices:
-            self.drain(device)
-        return [self.ours.pop(device) for device in devices]
+    def peek(self) -> list[Counters]:
+        """Each device's counters, with their peaks since the last peek or sample."""
+        now = self.before_cuda
+        if torch.cuda.is_initialized():
+            devices = range(torch_internals.device_count())
+            for device in devices:
+                self.drain(device)
+            now = [self.ours.pop(device) for device in devices]
+        self.since_the_sample = merged([self.since_the_sample, now], len(now))
+        return now
+
+    def sample(self) -> list[Counters]:
+        """The same, with the peaks since the last sample."""
+        self.peek()
+        counters, self.since_the_sample = self.since_the_sample, []
+        return counters
 
     def drain(self, device: int) -> None:
+        """Moves PyTorch's peaks into both of our own tables."""
         stats = self.real_stats(device)
         self.real_reset(device)
-        workspace = sum(size for (owner, _), size in self.workspaces.items() if owner == device)
-        numbers = [stats[kind]["all"][which] for which in ["current", "peak"] for kind in KINDS]
-        now = Counters(*numbers)._replace(workspace=workspace)
+        levels_and_peaks = [stats[kind]["all"][which] for which in ["current", "peak"] for kind in KINDS]
+        now = Counters(*levels_and_peaks)
+        now.workspace = sum(size for (owner, _), size in self.workspaces.items() if owner == device)
         for peaks in [self.ours, self.theirs]:
-            peaks[device] = now.after(peaks.get(device, now))
+            peaks[device] = with_both_peaks(now, peaks.get(device, now))
 
     @guarded
     def stats_for_the_script(self, device: int) -> Any:
         stats = pass_on(self.real_stats, device)
-        for kind, peak in zip(KINDS, self.theirs.get(device, Counters())[3:6]):
+        taken = self.theirs.get(device, Counters())
+        for kind, peak in zip(KINDS, [taken.peak_requested, taken.peak_allocated, taken.peak_reserved]):
             stats[kind]["all"]["peak"] = max(stats[kind]["all"]["peak"], peak)
         return stats
 
@@ -69,11 +70,23 @@ class Meter:
         del self.theirs[device]
 
 
+def with_both_peaks(now: Counters, earlier: Counters) -> Counters:
+    return Counters(
+        now.requested,
+        now.allocated,
+        now.reserved,
+        max(now.peak_requested, earlier.peak_requested),
+        max(now.peak_allocated, earlier.peak_allocated),
+        max(now.peak_reserved, earlier.peak_reserved),
+        now.workspace,
+    )
+
+
 def merged(readings: list[list[Counters]], devices: int) -> list[Counters]:
     """The levels of the last reading, with the peaks of them all."""
     totals = [Counters()] * devices
     for reading in filter(None, readings):
-        totals = [now.after(earlier) for now, earlier in zip(reading, totals)]
+        totals = list(map(with_both_peaks, reading, totals))
     return totals
 
 

@@ -1,4 +1,4 @@
-"""Tells the grader about this Python. It runs alone, on any Python 3, and imports no PyTorch."""
+"""Tells the profiler about this Python. It runs alone, on any Python 3, and imports no PyTorch."""
 
 import ctypes
 import json

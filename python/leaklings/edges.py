@@ -7,18 +7,16 @@ from types import CodeType, FrameType, FunctionType, MethodType, ModuleType, Tra
 from typing import Any
 
 import torch
-from torch._C._autograd import SavedTensor
 
-from .places import PROBE
+from .places import is_probe
+from .torch_internals import MODULE_PARTS, CustomNode, is_saved_tensor, parts_of_saved
 
 CO_OPTIMIZED = 0x1
-# A dictionary with more keys than this is a collection, and not a record.
+# A dictionary with more keys than this is a collection, so a path shows `[*]` and not its key.
 MOST_NAMED_KEYS = 12
 ANY_ITEM = "[*]"
 # These hold no tensor, or are walked as roots of their own.
 LEAVES = (str, bytes, int, float, complex, type(None), range, CodeType, ModuleType, torch.dtype, torch.device)
-# With this, PyTorch shows what has been saved without unpacking it, which would rerun a checkpoint.
-CAN_PEEK = hasattr(SavedTensor, "data")
 
 Edge = tuple[str, Any]
 
@@ -29,7 +27,7 @@ def is_a(value: Any, kinds: Any) -> bool:
 
 
 def is_node(value: Any) -> bool:
-    return "next_functions" in vars(type(value)) or is_a(value, torch._C._FunctionBase)
+    return "next_functions" in vars(type(value)) or is_a(value, CustomNode)
 
 
 def function_name(frame: FrameType) -> str:
@@ -38,7 +36,7 @@ def function_name(frame: FrameType) -> str:
 
 
 def locals_of(frame: FrameType) -> list[Edge]:
-    if not frame.f_code.co_flags & CO_OPTIMIZED or frame.f_code.co_filename.startswith(PROBE):
+    if not frame.f_code.co_flags & CO_OPTIMIZED or is_probe(frame.f_code.co_filename):
         return []
     snapshot = frame.f_locals
     found = list(snapshot.items())
@@ -68,8 +66,8 @@ def edges_of(value: Any) -> Iterator[Edge]:
     elif is_a(value, FrameType):
         yield from ((f" → {name} (in {function_name(value)})", item) for name, item in locals_of(value))
         yield "", value.f_back
-    elif is_a(value, SavedTensor) and CAN_PEEK:
-        yield from [("", value.data), ("", value.unpack_hook)]
+    elif is_saved_tensor(value):
+        yield from (("", part) for part in parts_of_saved(value))
     else:
         yield from of_instance(value)
 
@@ -106,7 +104,7 @@ def of_dictionary(dictionary: Any) -> Iterator[Edge]:
 def of_object(value: Any) -> Iterator[Edge]:
     attributes = attributes_of(value)
     for name, item in list(attributes.items()):
-        if name in ("_modules", "_parameters", "_buffers") and is_a(item, dict):
+        if name in MODULE_PARTS and is_a(item, dict):
             yield from ((ANY_ITEM if key.isdigit() else f".{key}", part) for key, part in list(item.items()))
         else:
             yield f".{name}", item

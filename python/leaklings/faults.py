@@ -1,54 +1,61 @@
-"""Tells our failures from the script's, and ends the run at one of ours. `run/pytorch/faults.rs` reports it.
+"""Tells our failures from the script's.
 
 Each way into the probe is `guarded`, and whatever fails below a guard is ours. The exception is
 a call that the script itself asked for, such as an op, which goes through `pass_on`.
 """
 
-import faulthandler
 import functools
-import json
-import os
 import sys
 import traceback
 from collections.abc import Callable
-from typing import Any, NoReturn, ParamSpec, TypeVar
+from dataclasses import dataclass
+from typing import Any, Literal, NoReturn, ParamSpec, TypeVar
 
-from .places import current_origin, places_to_json
+from .schema import Place
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Part = Literal["Probe", "Simulation"]
 
-FAULT_FILE = "fault.jsonl"
-STACKS_FILE = "stacks.txt"
-# `EX_SOFTWARE`. It tells the grader even if the fault cannot be written.
-FAULT_STATUS = 70
 FRAMES_SHOWN = 4
 
-# Where both files go. `report_to` sets it.
-folder = ""
+
+@dataclass
+class Fault:
+    """As `crates/profiler/src/faults.rs` reads it."""
+
+    part: Part
+    message: str
+    frames: str
+    places: list[Place]
 
 
-def report_to(path: str) -> None:
-    """If the process dies of a signal, its stacks show whose code was running."""
-    global folder
-    folder = path
-    faulthandler.enable(os.open(os.path.join(folder, STACKS_FILE), os.O_WRONLY | os.O_CREAT))
-    # Many scripts and libraries call this, which would send the stacks elsewhere.
-    faulthandler.enable = lambda *args, **kwargs: None
+class ProbeError(Exception):
+    """A failure of the probe or of the simulation, in a process that the launcher did not start."""
+
+
+def raise_error(part: Part, message: str, frames: str) -> NoReturn:
+    raise ProbeError(f"the {part.lower()} failed, and not your code: {message}")
+
+
+# The launcher owns its process, and puts a function here that ends it.
+on_fault: Callable[[Part, str, str], NoReturn] = raise_error
 
 
 def guarded(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """For the probe's own work, where the script or PyTorch calls it."""
 
-    # The grader looks for this name, and for `pass_on`, in the stacks of a process that has died.
+    # The profiler looks for this name, and for `pass_on`, in the stacks of a process that has died.
     @functools.wraps(function)
     def guard(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         try:
             return function(*args, **kwargs)
+        except ProbeError:
+            raise
         except Exception as error:
             if is_ours(error):
                 lines = traceback.format_tb(error.__traceback__, limit=-FRAMES_SHOWN)
-                stop("Probe", f"{type(error).__name__}: {error}", "".join(lines))
+                on_fault("Probe", f"{type(error).__name__}: {error}", "".join(lines))
             raise
 
     return guard
@@ -70,19 +77,4 @@ def is_ours(error: Exception) -> bool:
 
 def refuse(reason: str) -> NoReturn:
     """For what the script asks of a GPU, and the simulation cannot do."""
-    stop("Simulation", reason, "")
-
-
-def stop(part: str, message: str, frames: str) -> NoReturn:
-    """Not by an exception, which the script could catch, to go on to a wrong answer."""
-    try:
-        fault = {
-            "part": part,
-            "message": message[:2000].encode(errors="replace").decode(),
-            "frames": frames.encode(errors="replace").decode(),
-            "places": places_to_json(current_origin("").places),
-        }
-        with open(os.path.join(folder, FAULT_FILE), "a", encoding="utf-8") as file:
-            file.write(json.dumps(fault) + "\n")
-    finally:
-        os._exit(FAULT_STATUS)
+    on_fault("Simulation", reason, "")

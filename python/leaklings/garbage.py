@@ -12,6 +12,7 @@ from torch import Tensor
 from .edges import edges_of, function_name, is_a, is_node
 from .graph import nodes_of
 from .places import is_own, is_own_module
+from .torch_internals import CustomNode
 from .walk import Trail
 
 
@@ -28,7 +29,7 @@ def reachable_from_modules() -> set[int]:
 
 def rank(value: Any) -> int | None:
     """How well an object's name would tell a reader what it is; the least is the best."""
-    if is_a(value, torch._C._FunctionBase) or is_own_module(vars(type(value)).get("__module__")):
+    if is_a(value, CustomNode) or is_own_module(vars(type(value)).get("__module__")):
         return 0
     if is_a(value, (torch.nn.Module, BaseException)):
         return 1
@@ -42,7 +43,7 @@ def rank(value: Any) -> int | None:
 
 
 def name_of(value: Any) -> str:
-    if is_a(value, torch._C._FunctionBase):
+    if is_a(value, CustomNode):
         return type(value).__name__.removesuffix("Backward") + "'s ctx"
     if is_a(value, FunctionType):
         return str(value.__qualname__)

@@ -1,16 +1,27 @@
 """Autograd's own references, which Python's collector cannot see."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .edges import CAN_PEEK, attributes_of, is_a
+from . import variables
+from .edges import attributes_of, is_a
 from .origins import Origins
 from .places import Origin
-from .walk import Trail
+from .torch_internals import (
+    CAN_PEEK,
+    CHECKPOINT_INPUTS,
+    CHECKPOINT_NODES,
+    CustomNode,
+    base_of,
+    number_of,
+    saved_in,
+    saved_slots,
+    without_torch_function,
+)
+from .walk import Trail, Walk
 
 SLOT_NAMES = {
     "self": "input",
@@ -21,13 +32,9 @@ SLOT_NAMES = {
     "mat2": "second input",
     "other": "second input",
 }
-CHECKPOINTS = {"CheckpointFunction", "_NoopSaveInputs"}
 MOST_NODES_TO_AN_OP = 10
-
-
-@cache
-def slots_of(kind: type) -> list[str]:
-    return [name.removeprefix("_raw_saved_") for name in dir(kind) if name.startswith("_raw_saved_")]
+# Counting nodes at every step must stay quick, even if a variable holds a whole data set.
+MOST_OBJECTS_FOR_A_COUNT = 30_000
 
 
 def nodes_of(value: Any) -> list[Any]:
@@ -35,7 +42,7 @@ def nodes_of(value: Any) -> list[Any]:
     if not is_a(value, Tensor):
         return [] if is_a(value, torch.UntypedStorage) else [value]
     nodes = []
-    for tensor in [value, value._base]:
+    for tensor in [value, base_of(value)]:
         try:
             if tensor is not None and tensor.grad_fn is not None:
                 nodes.append(tensor.grad_fn)
@@ -63,51 +70,40 @@ def next_nodes(node: Any) -> list[Any]:
         return []
 
 
-def number_of(node: Any) -> int:
-    try:
-        return int(node._sequence_nr())
-    except RuntimeError:
-        return -1
-
-
 def origin_of(node: Any, origins: Origins) -> Origin:
     name = type(node).__name__.partition("Backward")[0]
     number = number_of(node)
-    if not is_a(node, torch._C._FunctionBase):
+    if not is_a(node, CustomNode):
         return origins.recomputed.get(number) or origins.nodes.get(number, Origin(name, ()))
     # A function of Python's may run no op of its own, and then the next op shows where it was called.
     nearest = (origins.nodes[it] for it in range(number, number + MOST_NODES_TO_AN_OP) if it in origins.nodes)
-    return Origin("checkpoint" if name in CHECKPOINTS else name, next(nearest, Origin(name, ())).places)
+    return Origin("checkpoint" if name in CHECKPOINT_NODES else name, next(nearest, Origin(name, ())).places)
 
 
 def saved_by(node: Any, origins: Origins) -> Iterator[tuple[str, Any]]:
     """Each slot's name, with a tensor or with whatever a hook has packed it into."""
     yield from ((f"ctx.{name}", value) for name, value in list(attributes_of(node).items()))
-    is_custom = is_a(node, torch._C._FunctionBase)
     if not CAN_PEEK and (hook := origins.unpack_hooks.get(number_of(node))):
         yield "input", hook()
         return
     kind: type = type(node)
-    for slot in slots_of(kind):
-        try:
-            contents = getattr(node, f"_raw_saved_{slot}" if CAN_PEEK else f"{'' if is_custom else '_'}saved_{slot}")
-        except RuntimeError:
-            # Backward has freed it.
-            continue
-        for saved in contents if isinstance(contents, tuple) else [contents]:
-            if saved is not None:
-                values = [saved.data, saved.unpack_hook] if CAN_PEEK else [saved]
-                yield from ((SLOT_NAMES.get(slot, slot), value) for value in values if value is not None)
+    for slot in saved_slots(kind):
+        yield from ((SLOT_NAMES.get(slot, slot), value) for value in saved_in(node, slot))
 
 
 def is_a_checkpoints_input(trail: Trail) -> bool:
     """Since PyTorch 2.12, no node of its own saves these. Each node inside reaches them through its hook."""
-    return any(step.label == ".saved_args" for step in trail.steps())
+    return any(step.label == f".{CHECKPOINT_INPUTS}" for step in trail.steps())
 
 
-def count_nodes(handles: list[Any]) -> int:
+def count_nodes() -> int:
+    """Those that the script's variables reach."""
+    frames = variables.running_frames()
+    walk = Walk(MOST_OBJECTS_FOR_A_COUNT)
+    walk.seen.update((id(frame), frame) for frame in frames)
+    with without_torch_function():
+        waiting = [node for trail in walk.handles(variables.of_the_script(frames)) for node in nodes_of(trail.value)]
     seen = {}
-    waiting = [node for handle in handles for node in nodes_of(handle)]
     while waiting:
         node = waiting.pop()
         if id(node) not in seen:

@@ -8,7 +8,8 @@ from typing import Any
 
 from . import variables
 from .edges import attributes_of, is_a
-from .places import Json, Origin, places_to_json
+from .places import Origin, recorded
+from .schema import HostGrowth
 
 CONTAINERS = (dict, list, set, deque)
 
@@ -21,6 +22,10 @@ class Growth:
     origin: Origin | None = None
     # The bytes that it has gained, by the index of the reading at which they were seen.
     gains: dict[int, int] = field(default_factory=dict)
+
+    def recorded(self) -> HostGrowth:
+        median_gain = sorted(self.gains.values())[len(self.gains) // 2]
+        return HostGrowth(self.name, median_gain, recorded(self.origin.places if self.origin else ()))
 
 
 class HostWatch:
@@ -65,12 +70,6 @@ class HostWatch:
     def steady_growers(self, steps: int) -> list[Growth]:
         """Those that grew in most steps. A module that is imported late fills many containers once."""
         return [growth for growth in self.growing.values() if 2 * len(growth.gains) > max(steps, 4)]
-
-
-def to_json(growth: Growth) -> Json:
-    places = growth.origin.places if growth.origin else ()
-    bytes_a_step = sorted(growth.gains.values())[len(growth.gains) // 2]
-    return {"path": growth.name, "bytes_per_step": bytes_a_step, "places": places_to_json(places)}
 
 
 def newest(container: Any, count: int) -> list[Any]:

@@ -7,6 +7,7 @@ from types import CodeType, ModuleType
 
 from .faults import guarded
 from .instrument import HOOK, Hook
+from .patches import Patches
 from .places import is_own
 
 Action = Callable[[ModuleType], None]
@@ -24,33 +25,42 @@ class OwnLoader(SourceFileLoader):
 
 
 class LibraryLoader(SourceFileLoader):
-    action: Action
+    actions: list[Action]
 
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        guarded(self.action)(module)
+        # The module keeps its loader, and a reload must not act twice.
+        while self.actions:
+            guarded(self.actions.pop(0))(module)
 
 
 class Finder:
-    """The script imports PyTorch by itself, so that what it first puts in `os.environ` counts."""
-
-    def __init__(self, hook: Hook, after_import: dict[str, Action]) -> None:
+    def __init__(self, hook: Hook) -> None:
         self.hook = hook
-        self.after_import = after_import
+        self.actions: dict[str, list[Action]] = {}
 
-    def install(self) -> None:
+    def install(self, patches: Patches) -> None:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)  # type: ignore[arg-type]
-        # A `sitecustomize` may have been quicker.
-        for name in self.after_import.keys() & sys.modules.keys():
-            self.after_import[name](sys.modules[name])
+        patches.callback(self.uninstall)
+
+    def uninstall(self) -> None:
+        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]  # type: ignore[comparison-overlap]
+        self.actions.clear()
+
+    def after_import(self, name: str, action: Action) -> None:
+        """Has `action` called with a module: now, if it has been imported, and otherwise as soon as it has."""
+        if name in sys.modules:
+            guarded(action)(sys.modules[name])
+        else:
+            self.actions.setdefault(name, []).append(action)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path, target)
         if spec is None or spec.origin is None or type(spec.loader) is not SourceFileLoader:
             return spec
-        if name in self.after_import:
+        if name in self.actions:
             spec.loader = LibraryLoader(name, spec.origin)
-            spec.loader.action = self.after_import[name]
+            spec.loader.actions = self.actions[name]
         elif is_own(spec.origin):
             spec.loader = OwnLoader(name, spec.origin)
             spec.loader.hook = self.hook

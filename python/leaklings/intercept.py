@@ -16,15 +16,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import torch_internals
 from .faults import guarded, pass_on
-
-KEY_NAME = "Negative"
-KEY = torch._C._parse_dispatch_key(KEY_NAME)
-BELOW_THE_KEY = torch._C._dispatch_keyset_full_after(KEY)
-# Those of tensor subclasses and of `torch.func`. They do their work with plain ops, which come here in turn.
-WRAPPER_KEYS = [
-    torch._C._parse_dispatch_key(name) for name in ["Python", "Functionalize", "FuncTorchDynamicLayerBackMode"]
-]
+from .patches import Patches
+from .torch_internals import (
+    BELOW_THE_KEY,
+    CUDA_KEY,
+    WRAPPER_KEYS,
+    is_watched,
+    watch_this_thread,
+    without_torch_function,
+)
 
 
 class Op:
@@ -33,12 +35,13 @@ class Op:
     def __init__(self, full_name: str, takes_negated_views: bool) -> None:
         name, _, variant = full_name.removeprefix("aten::").partition(".")
         overload = getattr(getattr(torch.ops.aten, name), variant or "default")
-        schema = overload._schema
+        schema = torch_internals.schema_of(overload)
         self.overload = overload
         self.name = name
         self.takes_negated_views = takes_negated_views
         self.is_random = torch.Tag.nondeterministic_seeded in overload.tags
         self.changes_only_the_view = torch.Tag.inplace_view in overload.tags
+        self.argument_names: list[str] = [argument.name for argument in schema.arguments]
         self.tensor_positions = [index for index, it in enumerate(schema.arguments) if str(it.type) == "Tensor"]
         written = [it for it in enumerate(schema.arguments) if it[1].alias_info and it[1].alias_info.is_write]
         self.written: list[tuple[int, str]] = [(index, argument.name) for index, argument in written]
@@ -54,14 +57,14 @@ class Call:
 
     def run(self) -> Any:
         """Passes it on to the device."""
-        # A number that stands for a tensor, as in `x * 2`, is accepted only at the front door.
+        # `redispatch` refuses a Python number in a tensor's place, as in `x * 2`, so call the op from the top.
         for index in self.op.tensor_positions:
             if index < len(self.args) and not isinstance(self.args[index], Tensor):
                 return pass_on(self.op.overload, *self.args, **self.kwargs)
         return pass_on(self.op.overload.redispatch, self.keys & BELOW_THE_KEY, *self.args, **self.kwargs)
 
     def run_on_plain_copies(self) -> Any:
-        """PyTorch's own work on our key: the op gets copies of its negated views."""
+        """Does what PyTorch's own kernel on the key would: the op gets plain copies of its negated views."""
         args = tuple(map(resolve_negation, self.args))
         kwargs = {name: resolve_negation(value) for name, value in self.kwargs.items()}
         result = pass_on(self.op.overload, *args, **kwargs)
@@ -101,31 +104,35 @@ def address_of(tensor: Tensor) -> int:
     return int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
 
 
-class Interceptor:
-    """Gives `handler` each op that may use the device, on all threads, and `on_host` the rest."""
+Handler = Callable[[Call], Any]
 
-    def __init__(self, handler: Callable[[Call], Any]) -> None:
-        self.handler = handler
-        self.on_host: Callable[[Call], Any] = Call.run
+
+class Interceptor:
+    """A kernel on the key for each op, until `patches` is closed."""
+
+    def __init__(self, patches: Patches) -> None:
+        self.on_device: Handler = Call.run
+        self.on_host: Handler = Call.run
         self.ops: dict[str, Op] = {}
         names = ops_to_watch()
-        has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-        self.take_negated_views = {name for name in names if has_kernel(name, KEY_NAME)}
-        # The registrations last as long as this does.
-        self.library = torch.library.Library("aten", "IMPL")
+        self.take_negated_views = set(filter(torch_internals.has_kernel_on_the_key, names))
         with warnings.catch_warnings():
             # PyTorch warns that those ops had a kernel, though it only fell through.
             warnings.simplefilter("ignore")
-            for name in names:
-                self.library.m.impl(name, KEY_NAME, partial(self.intercept, name), True)
+            torch_internals.register_on_the_key(((name, partial(self.intercept, name)) for name in names), patches)
 
-        start_thread = threading.Thread._bootstrap_inner  # type: ignore[attr-defined]
+    def start(self, on_device: Handler, on_host: Handler, patches: Patches) -> None:
+        """Switches the key on, for this thread and all new ones. `on_device` gets each op that may use the device."""
 
         def start_watched(thread: threading.Thread) -> None:
             watch_this_thread(True)
             start_thread(thread)
 
-        threading.Thread._bootstrap_inner = start_watched  # type: ignore[attr-defined]
+        patches.replace(self, "on_device", on_device)
+        patches.replace(self, "on_host", on_host)
+        # Not `Thread.run`, which subclasses replace.
+        start_thread = patches.replace(threading.Thread, "_bootstrap_inner", start_watched)
+        patches.callback(watch_this_thread, is_watched())
         watch_this_thread(True)
 
     def intercept(self, name: str, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -140,10 +147,11 @@ class Interceptor:
     def handle(self, name: str, keys: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         op = self.ops.get(name) or self.ops.setdefault(name, Op(name, name in self.take_negated_views))
         call = Call(op, keys, args, kwargs)
-        with torch._C.DisableTorchFunction():
+        with without_torch_function():
             if not op.takes_negated_views and any(map(Tensor.is_neg, call.inputs)):
                 return call.run_on_plain_copies()
         if any(map(keys.has, WRAPPER_KEYS)):
+            # A wrapper does its work with plain ops, which come here in turn.
             if all(isinstance(args[index], Tensor) for index in op.tensor_positions if index < len(args)):
                 return call.run()
             with Unwatched():
@@ -151,17 +159,14 @@ class Interceptor:
         if not is_watched():
             # It has come here for its negated view alone.
             return call.run()
-        with Unwatched(), torch._C.DisableTorchFunction():
-            is_ours = keys.has(torch._C.DispatchKey.CUDA) or getattr(kwargs.get("device"), "type", "") == "cuda"
-            return self.handler(call) if is_ours else self.on_host(call)
-
-
-def is_watched() -> bool:
-    return bool(torch._C._dispatch_tls_is_dispatch_key_included(KEY))
-
-
-def watch_this_thread(is_on: bool) -> None:
-    torch._C._dispatch_tls_set_dispatch_key_included(KEY, is_on)
+        uses_the_device = keys.has(CUDA_KEY) or getattr(kwargs.get("device"), "type", "") == "cuda"
+        # As `Unwatched` does, without its cost at every op.
+        watch_this_thread(False)
+        try:
+            with without_torch_function():
+                return self.on_device(call) if uses_the_device else self.on_host(call)
+        finally:
+            watch_this_thread(True)
 
 
 class Unwatched:
@@ -177,16 +182,15 @@ class Unwatched:
 
 def ops_to_watch() -> set[str]:
     """A library's op does its work with PyTorch's, so those are enough."""
-    return {name for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::")} - ops_to_pass_by()
+    return {name for name in torch_internals.all_op_names() if name.startswith("aten::")} - ops_to_pass_by()
 
 
 def ops_to_pass_by() -> set[str]:
     """Views, which take no memory, and the ops that are only made of others."""
-    having = torch._C._dispatch_get_registrations_for_dispatch_key
-    names = set(having("CompositeImplicitAutograd"))
+    names = torch_internals.ops_registered_for("CompositeImplicitAutograd")
     for key in ["CUDA", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional"]:
-        names -= set(having(key))
-    for schema in torch._C._jit_get_all_schemas():
+        names -= torch_internals.ops_registered_for(key)
+    for schema in torch_internals.all_schemas():
         alias = schema.returns[0].alias_info if schema.returns else None
         if alias is not None and not alias.is_write:
             names.add(f"{schema.name}.{schema.overload_name}".rstrip("."))

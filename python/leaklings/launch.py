@@ -1,98 +1,109 @@
-"""Runs the script as `python SCRIPT ARGS` would, with a session that begins when it imports PyTorch."""
+"""Runs a script as `python SCRIPT ARGS` would, inside a session. Nothing else in the probe ends the process."""
 
 import builtins
+import contextlib
+import faulthandler
 import os
-import random
 import sys
-import threading
+from abc import ABC, abstractmethod
+from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
-from . import faults, guard, places, refusals, settings
-from .faults import guarded
-from .imports import Action, Finder
-from .instrument import HOOK, Hook
-from .places import Json, main_frame, origin_at
-from .record import Record, raised, timed_out
+from . import faults, places
+from .faults import Fault, Part, guarded
+from .instrument import HOOK
+from .patches import Patches
+from .record import Record
+from .schema import to_json
+from .session import Session
 
-if TYPE_CHECKING:
-    from .session import Session
+# `crates/profiler/src/faults.rs` reads these.
+FAULT_FILE = "fault.jsonl"
+STACKS_FILE = "stacks.txt"
+# `EX_SOFTWARE`. It shows that the failure is ours even if the fault cannot be written.
+FAULT_STATUS = 70
 
 
-class Launcher:
-    def __init__(self, path: str) -> None:
-        self.settings = settings.load(path)
-        places.script_folder = os.path.join(os.path.dirname(self.settings.script), "")
-        faults.report_to(os.path.dirname(self.settings.record))
-        self.record = Record(self.settings)
-        self.hook = Hook()
-        self.session: Session | None = None
-        self.source = Path(self.settings.script).read_bytes()
+class Program(ABC):
+    """A user's job, or an exercise."""
 
-    def begin_session(self, _: ModuleType) -> None:
-        from .session import Session
+    def __init__(self, argv: list[str], source_folder: str, run_folder: str) -> None:
+        """The record names files from `source_folder`, and is written in `run_folder`."""
+        self.argv = argv
+        self.source = Path(argv[0]).read_bytes()
+        self.source_folder = source_folder
+        self.run_folder = run_folder
+        self.record = Record(run_folder)
 
-        self.session = Session(self.record, self.hook, self.source)
+    @abstractmethod
+    def prepare(self, session: Session) -> None:
+        """Called once the session is attached, before the script's first line."""
 
-    @guarded
-    def prepare(self) -> None:
-        after_import: dict[str, Action] = {"torch": self.begin_session}
-        # Two runs must do the same, even if the script sets no seed.
-        random.seed(0)
-        after_import["numpy.random"] = lambda module: module.seed(0)
-        if self.settings.simulated:
-            after_import |= refusals.AFTER_IMPORT
-            refusals.listen_to_the_runtime()
-        if self.settings.guard:
-            after_import |= guard.install(self.settings.guard)
-        Finder(self.hook, after_import).install()
+    @abstractmethod
+    def on_error(self, error: BaseException) -> None:
+        """Called with what the script did not catch, `SystemExit` included. If it returns, `finish` follows."""
 
-        timer = threading.Timer(self.settings.seconds, self.time_out)
-        timer.daemon = True
-        timer.start()
+    @abstractmethod
+    def finish(self) -> None:
+        """Called after the script's last line, while the session is still attached."""
 
-    def run(self) -> NoReturn:
-        self.prepare()
+
+def run(program: Program, session: Session) -> None:
+    process = os.getpid()
+    places.script_folder = os.path.join(program.source_folder, "")
+    with Patches() as patches:
+        report_faults(program.run_folder, patches)
+        patches.enter_context(session)
+        guarded(program.prepare)(session)
         try:
-            self.execute()
+            execute(program, session)
         except BaseException as error:
-            if os.getpid() != self.record.process:
+            # A process that the script has forked comes here too, and must leave the record alone.
+            if os.getpid() != process:
                 raise
-            if not (isinstance(error, SystemExit) and error.code in (None, 0)):
-                self.crash(error)
-        self.end("Finished")
-
-    def execute(self) -> None:
-        script = self.settings.script
-        module = ModuleType("__main__")
-        vars(module).update({"__file__": script, "__builtins__": builtins, "__cached__": None, HOOK: self.hook})
-        sys.modules["__main__"] = module
-        sys.argv = [script, *self.settings.arguments]
-        sys.path[0] = os.path.dirname(script)
-        exec(self.hook.compile(self.source, script), vars(module))
-        for thread in threading.enumerate():
-            # A pool's idle workers end only as the interpreter does.
-            if type(thread) is threading.Thread and not thread.daemon and "Executor" not in thread.name:
-                thread.join()
-
-    @guarded
-    def time_out(self) -> NoReturn:
-        self.end(timed_out(origin_at(main_frame(), "")))
-
-    @guarded
-    def crash(self, error: BaseException) -> NoReturn:
-        self.end(raised(error), error)
-
-    @guarded
-    def end(self, ending: Json | str, error: BaseException | None = None) -> NoReturn:
-        if os.getpid() != self.record.process:
-            sys.exit()
-        if self.session is not None:
-            self.session.end(ending, error)
-        self.record.ending.acquire()
-        self.record.close(ending, {})
+            program.on_error(error)
+        if os.getpid() == process:
+            program.finish()
 
 
-def main(path: str) -> NoReturn:
-    Launcher(path).run()
+def execute(program: Program, session: Session) -> None:
+    script = program.argv[0]
+    module = ModuleType("__main__")
+    vars(module).update({"__file__": script, "__builtins__": builtins, "__cached__": None, HOOK: session.hook})
+    sys.modules["__main__"] = module
+    sys.argv = list(program.argv)
+    sys.path[0] = os.path.dirname(script)
+    exec(session.hook.compile(program.source, script), vars(module))
+
+
+def exit_now(status: int) -> NoReturn:
+    """Ends the process, and runs no `finally` block and no `atexit` handler.
+
+    - A job that is stopped mid-run must not clean up: that could save a half-trained model over a good one.
+    - After a fault of ours, the script could catch an exception, and go on to a wrong answer.
+    - An exercise is a fork of an interpreter, and shutting PyTorch down would take longer than most exercises do.
+    """
+    for stream in [sys.stdout, sys.stderr]:
+        # The script may have closed it, or put anything in its place.
+        with contextlib.suppress(Exception):
+            stream.flush()
+    os._exit(status)  # noqa: TID251
+
+
+def report_faults(folder: str, patches: Patches) -> None:
+    patches.replace(faults, "on_fault", partial(write_fault_and_exit, folder))
+    # If the process dies of a signal, its stacks show whose code was running.
+    faulthandler.enable(os.open(os.path.join(folder, STACKS_FILE), os.O_WRONLY | os.O_CREAT))
+    # Many scripts and libraries call this, which would send the stacks elsewhere.
+    patches.replace(faulthandler, "enable", lambda *args, **kwargs: None)
+
+
+def write_fault_and_exit(folder: str, part: Part, message: str, frames: str) -> NoReturn:
+    try:
+        fault = Fault(part, message[:2000], frames, places.recorded(places.current_origin("").places))
+        with open(os.path.join(folder, FAULT_FILE), "a", encoding="utf-8", errors="replace") as file:
+            file.write(to_json(fault) + "\n")
+    finally:
+        exit_now(FAULT_STATUS)

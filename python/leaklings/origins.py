@@ -10,9 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import torch_internals
 from .faults import guarded, pass_on
 from .intercept import Call, address_of, is_on_device
+from .patches import Patches
 from .places import Origin, current_origin
+from .torch_internals import next_node_number, running_node
 
 AUTOCAST = "autocast"
 PLAINER_NAMES = {"_to_copy": ".to()", "lift_fresh": "torch.tensor"}
@@ -35,7 +38,7 @@ def visit_to(node: Any) -> Visit:
 
 
 class Origins:
-    def __init__(self) -> None:
+    def __init__(self, patches: Patches) -> None:
         # By address. An entry stays until the next buffer at that address replaces it.
         self.buffers: dict[int, Origin] = {}
         # By sequence number, which each thread counts for itself.
@@ -47,32 +50,29 @@ class Origins:
         # Each with the number of the first node that it applies to.
         self.active_hooks: list[tuple[int, Callable[[], Any]]] = []
         self.main_thread = threading.get_ident()
-        self.watch_saved_tensor_hooks()
+        self.watch_saved_tensor_hooks(patches)
 
-    def watch_saved_tensor_hooks(self) -> None:
-        autograd = torch._C._autograd
-        push, pop = autograd._push_saved_tensors_default_hooks, autograd._pop_saved_tensors_default_hooks
-
+    def watch_saved_tensor_hooks(self, patches: Patches) -> None:
         @guarded
         def push_and_note(pack: Any, unpack: Any) -> None:
             pass_on(push, pack, unpack)
             hook = weakref.ref(unpack) if type(unpack) is FunctionType else lambda: None
-            self.active_hooks.append((autograd._get_sequence_nr(), hook))
+            self.active_hooks.append((next_node_number(), hook))
 
         @guarded
         def pop_and_note() -> None:
             pass_on(pop)
             del self.active_hooks[-1:]
 
-        autograd._push_saved_tensors_default_hooks = push_and_note
-        autograd._pop_saved_tensors_default_hooks = pop_and_note
+        push = patches.replace(*torch_internals.PUSH_SAVED_TENSOR_HOOKS, push_and_note)
+        pop = patches.replace(*torch_internals.POP_SAVED_TENSOR_HOOKS, pop_and_note)
 
     def of(self, call: Call) -> Origin:
         """Also notes the node that autograd has just made for the call, if it has."""
         name = call.op.name
         origin = current_origin(PLAINER_NAMES.get(name) or name.strip("_").removeprefix("native_"))
-        newest = torch._C._autograd._get_sequence_nr() - 1
-        if (node := torch._C._current_autograd_node()) is not None:
+        newest = next_node_number() - 1
+        if (node := running_node()) is not None:
             visit_to(node).has_happened = True
             if torch.is_grad_enabled():
                 self.recomputed.setdefault(newest, origin)

@@ -4,20 +4,22 @@ import os
 import sys
 import sysconfig
 import threading
+from collections.abc import Iterable
 from functools import cache
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-Json = dict[str, Any]
+from . import schema
+
 Place = tuple[str, int]
 
-PACKAGE = os.path.dirname(__file__)
-PROBE = (PACKAGE + os.sep, PACKAGE + "_course" + os.sep)
 STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 
+# The folder of each package whose frames and objects are ours, and no part of the program.
+probe_packages = {__package__: os.path.dirname(__file__) + os.sep}
 # With a separator at its end. `launch` sets it.
 script_folder = ""
-# The code that called `lab.run`. It is under every line of an exercise, and so says nothing.
+# Code that is at the bottom of every stack, and so says nothing. An origin's places end before it.
 entry_code: CodeType | None = None
 
 
@@ -27,13 +29,16 @@ class Origin(NamedTuple):
     op: str
     places: tuple[Place, ...]
 
-    def to_json(self) -> Json:
+    def recorded(self) -> schema.Origin:
         file, line = self.places[0] if self.places else ("", 0)
-        return {"file": shown(file), "line": line, "op": self.op}
+        return schema.Origin(shown(file), line, self.op)
 
 
-def places_to_json(places: tuple[Place, ...] | list[Place]) -> list[Json]:
-    return [{"file": shown(file), "line": line} for file, line in places]
+NOWHERE = Origin("", ())
+
+
+def recorded(places: Iterable[Place]) -> list[schema.Place]:
+    return [schema.Place(shown(file), line) for file, line in places]
 
 
 def shown(file: str) -> str:
@@ -41,11 +46,29 @@ def shown(file: str) -> str:
     return file.removeprefix(script_folder)
 
 
+def add_to_the_probe(package: str, folder: str) -> None:
+    """For a package that builds on this one. It calls this as it is imported."""
+    probe_packages[package] = os.path.join(folder, "")
+    is_probe.cache_clear()
+    is_own.cache_clear()
+
+
+@cache
+def is_probe(file: str) -> bool:
+    return file.startswith(tuple(probe_packages.values()))
+
+
+def is_probe_module(name: object) -> bool:
+    return type(name) is str and name.partition(".")[0] in probe_packages
+
+
 @cache
 def is_own(file: str) -> bool:
+    """Whether a file is the user's: not a library's, not Python's and not the probe's."""
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
-    is_ours = file.startswith((*PROBE, STANDARD_LIBRARY))
-    return not is_installed and not is_ours and os.path.isabs(file) and os.path.isfile(file)
+    if is_installed or is_probe(file) or file.startswith(STANDARD_LIBRARY):
+        return False
+    return os.path.isabs(file) and os.path.isfile(file)
 
 
 def is_own_module(name: object) -> bool:
@@ -88,3 +111,8 @@ def current_origin(op: str) -> Origin:
     """Backward runs on a thread of its own, while the user's line waits on the main one."""
     origin = origin_at(sys._getframe(1), op)
     return origin if origin.places else Origin(origin.op, origin_at(main_frame(), op).places)
+
+
+def current_place() -> Place | None:
+    """The user's innermost line."""
+    return next(iter(current_origin("").places), None)

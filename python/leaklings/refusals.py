@@ -5,7 +5,16 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from .faults import refuse
-from .imports import Action
+from .session import Session
+
+
+def install(session: Session) -> None:
+    def refuse_triton(jit: ModuleType) -> None:
+        # At `kernel[grid](...)`, since libraries define kernels that they never launch.
+        session.patches.replace(jit.KernelInterface, "__getitem__", launch_triton)
+
+    ctypes.CDLL(None).nullcuda_on_refusal(on_refusal)
+    session.finder.after_import("triton.runtime.jit", refuse_triton)
 
 
 @ctypes.CFUNCTYPE(None, ctypes.c_char_p)
@@ -13,17 +22,5 @@ def on_refusal(reason: bytes) -> None:
     refuse(reason.decode())
 
 
-def listen_to_the_runtime() -> None:
-    ctypes.CDLL(None).nullcuda_on_refusal(on_refusal)
-
-
-def refuse_triton(jit: ModuleType) -> None:
-    """At `kernel[grid](...)`. Libraries define kernels that they never launch."""
-
-    def launch(kernel: Any, grid: Any) -> NoReturn:
-        refuse("Triton's kernels cannot be simulated; switch that part off, or use a GPU")
-
-    jit.KernelInterface.__getitem__ = launch
-
-
-AFTER_IMPORT: dict[str, Action] = {"triton.runtime.jit": refuse_triton}
+def launch_triton(kernel: Any, grid: Any) -> NoReturn:
+    refuse("Triton's kernels cannot be simulated; switch that part off, or use a GPU")

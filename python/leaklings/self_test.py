@@ -1,6 +1,6 @@
-"""A job whose bytes are known. With an untested PyTorch, the grader runs it before the user's own.
+"""A job whose bytes are known. With an untested PyTorch, the profiler runs it before the user's own.
 
-`run/pytorch/self_test.rs` has the answers, and adds the line that calls `train`.
+`crates/profiler/src/self_test.rs` has the answers, and adds the line that calls `train`.
 """
 
 from collections.abc import Callable, Iterable

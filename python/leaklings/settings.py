@@ -1,29 +1,15 @@
-"""What the grader asks of a run. `grader/src/run/pytorch/settings.rs` writes it."""
+"""What the profiler asks of a job's run. `crates/profiler/src/settings.rs` writes it."""
 
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
-
-@dataclass
-class Level:
-    device: int
-    bytes: int
-
-
-@dataclass
-class Inquiry:
-    """The moments that a second run is to look into. It ends with the last of them."""
-
-    step_source: str
-    steps: list[int]
-    allocated: Level | None
-    reserved: Level | None
+from .schema import CaptureRequest
 
 
 @dataclass
 class Guard:
-    # The run's scratch folder, which has the grader's socket.
+    # The run's scratch folder, which has the profiler's socket.
     folder: str
     guards_files: bool
     # Its address, if the network is blocked.
@@ -38,16 +24,14 @@ class Settings:
     seconds: float
     simulated: bool
     capacity: int | None
-    record: str
-    history: str | None
-    inquiry: Inquiry | None
+    folder: str
+    snapshot: str | None
+    capture: CaptureRequest | None
     guard: Guard | None
 
 
 def load(path: str) -> Settings:
     fields = json.loads(Path(path).read_text(encoding="utf-8"))
-    if inquiry := fields["inquiry"]:
-        levels = {name: inquiry[name] and Level(**inquiry[name]) for name in ["allocated", "reserved"]}
-        fields["inquiry"] = Inquiry(**(inquiry | levels))
+    fields["capture"] = fields["capture"] and CaptureRequest.parse(fields["capture"])
     fields["guard"] = fields["guard"] and Guard(**fields["guard"])
     return Settings(**fields)

@@ -7,8 +7,9 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .counters import Counters, Meter, merged
-from .places import Json, Place, places_to_json
+from .counters import Meter, merged
+from .places import Place, recorded
+from .schema import Counters, StepKind, StepSource
 
 # An iteration with more updates than this is an epoch. One with a few is a GAN's step, say.
 MOST_UPDATES_IN_A_STEP = 4
@@ -31,8 +32,7 @@ class Activity(NamedTuple):
 @dataclass
 class Source:
     key: str
-    # As the record has it: `Optimizer`, `Loop`, `Calls` or `Tokens`.
-    kind: str
+    kind: StepKind
     place: Place | None = None
     # Indices of readings: one from before the first step, and one after each.
     marks: list[int] = field(default_factory=lambda: [0])
@@ -47,8 +47,8 @@ class Source:
     def steps(self) -> int:
         return len(self.marks) - 1
 
-    def to_json(self) -> Json:
-        return {"key": self.key, "kind": self.kind, "places": places_to_json([self.place] if self.place else [])}
+    def recorded(self) -> StepSource:
+        return StepSource(self.key, self.kind, recorded([self.place] if self.place else []))
 
 
 class Steps:
@@ -61,28 +61,18 @@ class Steps:
         self.ops = self.model_calls = self.updates = 0
         self.readings: list[list[Counters]] = [[]]
         self.ops_when_read = 0
-        # What has been read since, but not kept as a reading.
-        self.unkept: list[Counters] = []
         self.sources: dict[str, Source] = {}
 
     def activity(self) -> Activity:
         return Activity(self.ops, self.model_calls, self.updates)
 
-    def peek(self) -> list[Counters]:
-        """The counters, with their peaks since the last look."""
-        now = self.meter.read()
-        self.unkept = merged([self.unkept, now], len(now))
-        return now
-
     def read(self) -> int:
         """Takes a reading, and returns its index."""
-        self.peek()
-        self.readings.append(self.unkept)
-        self.unkept = []
+        self.readings.append(self.meter.sample())
         self.ops_when_read = self.ops
         return len(self.readings) - 1
 
-    def source(self, kind: str, place: Place | None = None, name: str = "") -> Source:
+    def source(self, kind: StepKind, place: Place | None = None, name: str = "") -> Source:
         key = f"{kind} {name or place}"
         if key not in self.sources:
             self.sources[key] = Source(key, kind, place)

@@ -14,7 +14,8 @@ from torch import Tensor
 
 from .faults import pass_on
 from .intercept import Call, address_of, is_on_device, tensors_in
-from .places import Place, current_origin
+from .places import Place, current_place
+from .torch_internals import copy_lazy_flags, cpu_storage_at
 
 LARGEST_OF_FLOATS = 1 << 20
 # Masks and indices matter more, and are cheaper to compute.
@@ -83,7 +84,7 @@ class Values:
         return self.without_the_device(call)
 
     def is_in_a_condition(self) -> bool:
-        return not self.conditions.isdisjoint(current_origin("").places[:1])
+        return current_place() in self.conditions
 
     def has_made_up(self, tensors: list[Tensor]) -> bool:
         return any(is_on_device(tensor) and address_of(tensor) in self.made_up for tensor in tensors)
@@ -138,7 +139,7 @@ class Values:
         return True
 
     def with_masks_as_indices(self, call: Call) -> Call:
-        """As the device's own kernel begins, which would find every mask empty."""
+        """The device's kernel starts with the same step, but on the null runtime it would find every mask empty."""
         tensor, indices, *rest = call.args
         masks = [index for index in indices if index is not None and index.dtype in (torch.bool, torch.uint8)]
         # `x[mask] = 0` becomes a `masked_fill`, with no indices.
@@ -203,11 +204,9 @@ def alias(tensor: Tensor) -> Tensor:
         return tensor
     if not tensor.data_ptr():
         return torch.zeros(tensor.shape, dtype=tensor.dtype, device=CPU)
-    storage = torch._C._construct_storage_from_data_pointer(tensor.data_ptr(), CPU, span(tensor))
+    storage = cpu_storage_at(tensor.data_ptr(), span(tensor))
     twin = torch.empty(0, dtype=tensor.dtype, device=CPU).set_(storage, 0, tensor.shape, tensor.stride())
-    # A view may be conjugated or negated lazily.
-    torch._C._set_conj(twin, tensor.is_conj())
-    torch._C._set_neg(twin, tensor.is_neg())
+    copy_lazy_flags(tensor, twin)
     return twin
 
 
@@ -230,7 +229,7 @@ def on_cpu(call: Call) -> Any:
 
 def attention(call: Call) -> Tensor:
     """The output of a fused kernel, which the CPU has under another name."""
-    given = dict(zip((argument.name for argument in call.op.overload._schema.arguments), call.args)) | call.kwargs
+    given = dict(zip(call.op.argument_names, call.args)) | call.kwargs
     query, key, value = (alias(given[name]).float() for name in ["query", "key", "value"])
     bias = given.get("attn_bias")
     return torch.nn.functional.scaled_dot_product_attention(

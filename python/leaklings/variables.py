@@ -10,14 +10,18 @@ from typing import Any
 import torch
 
 from .edges import attributes_of, function_name, is_a, locals_of
-from .places import PROBE, is_own, is_own_module, stack
+from .places import is_own, is_own_module, is_probe, is_probe_module, stack
+from .torch_internals import running_node
 from .walk import RUNNING, Trail
 
 PYTORCH = os.path.dirname(torch.__file__) + os.sep
 
 
 def running_frames() -> list[FrameType]:
-    """Those of all threads, the main one's outermost first. One of ours, in a list of its own, would be a cycle."""
+    """Those of all threads, the main one's outermost first.
+
+    The probe's own are left out: a frame that has this list in a local would be a cycle.
+    """
     main = threading.main_thread().ident
     threads = sorted(sys._current_frames().items(), key=lambda thread: thread[0] != main)
     frames = [frame for _, innermost in threads for frame in reversed(stack(innermost)) if not is_the_probes(frame)]
@@ -26,7 +30,7 @@ def running_frames() -> list[FrameType]:
 
 
 def is_the_probes(frame: FrameType) -> bool:
-    return frame.f_code.co_filename.startswith(PROBE)
+    return is_probe(frame.f_code.co_filename)
 
 
 def of_frames(frames: list[FrameType], own: bool) -> Iterator[Trail]:
@@ -39,7 +43,7 @@ def of_pytorch(frames: list[FrameType], in_the_op: list[Any]) -> list[Trail]:
     """The names of PyTorch's own locals would tell the user nothing."""
     own = [frame for frame in frames if frame.f_code.co_filename.startswith(PYTORCH)]
     values = [value for frame in own for _, value in locals_of(frame)]
-    return [Trail(value, RUNNING) for value in [*values, *in_the_op, torch._C._current_autograd_node()]]
+    return [Trail(value, RUNNING) for value in [*values, *in_the_op, running_node()]]
 
 
 def of_modules(own: bool) -> Iterator[Trail]:
@@ -47,7 +51,7 @@ def of_modules(own: bool) -> Iterator[Trail]:
     names = ["__main__", *(name for name in list(sys.modules) if not name.endswith("main__"))]
     for name in names:
         module = sys.modules.get(name)
-        is_ours = str(attributes_of(module).get("__file__")).startswith(PROBE)
+        is_ours = is_probe_module(attributes_of(module).get("__name__"))
         if is_a(module, ModuleType) and is_own_module(name) == own and not is_ours:
             prefix = "" if name == "__main__" else f"{name}."
             for variable, value in list(attributes_of(module).items()):

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from .edges import ANY_ITEM, LEAVES, attributes_of, edges_of, is_a, is_node
-from .places import PROBE, is_own_module
+from .places import is_own_module, is_probe, is_probe_module
+from .schema import Role
+from .torch_internals import is_initialised_module
 
-PROBE_PACKAGE = __name__.rpartition(".")[0]
 RUNNING = "the running call's tensors"
 
 
@@ -39,11 +40,10 @@ class Trail(NamedTuple):
 
 @dataclass
 class Path:
-    """A trail as a reader expects it. Those of like tensors are equal."""
+    """A trail as a reader expects it. All the tensors of one list have the same, such as `losses[*]`."""
 
     text: str
-    # As the record has it: `parameter`, `optimizer_state` or `other`.
-    role: str
+    role: Role
     is_through_a_traceback: bool
     steps: list[Trail]
 
@@ -53,7 +53,8 @@ def path_of(trail: Trail, is_the_scripts: bool) -> Path:
     is_through_a_traceback = any(is_a(step.value, TracebackType) for step in steps)
     if not is_the_scripts:
         steps = from_own_object(steps)
-    role, ending = "other", ""
+    role: Role = "other"
+    ending = ""
     optimizer = next((at for at, step in enumerate(steps) if is_a(step.value, torch.optim.Optimizer)), None)
     model = next((at for at, step in enumerate(steps) if is_a(step.value, torch.nn.Module)), None)
     if is_a(trail.value, torch.nn.Parameter):
@@ -95,7 +96,7 @@ def label_of(step: Trail) -> str:
 
 
 def count_layers(value: Any) -> int:
-    is_a_whole_module = is_a(value, torch.nn.Module) and "_modules" in attributes_of(value)
+    is_a_whole_module = is_a(value, torch.nn.Module) and is_initialised_module(attributes_of(value))
     return sum(1 for _ in torch.nn.Module.modules(value)) if is_a_whole_module else 0
 
 
@@ -151,7 +152,6 @@ class Walk:
             return False
         if is_a(value, type):
             return self.enters_libraries or is_own_module(vars(value).get("__module__"))
-        module = vars(type(value)).get("__module__")
-        code = value.__code__ if type(value) is FunctionType else None
-        is_the_probes = type(module) is str and module.startswith(PROBE_PACKAGE)
-        return not is_the_probes and not (code and code.co_filename.startswith(PROBE))
+        if type(value) is FunctionType:
+            return not is_probe(value.__code__.co_filename)
+        return not is_probe_module(vars(type(value)).get("__module__"))

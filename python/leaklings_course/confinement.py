@@ -4,14 +4,12 @@ import ctypes
 import os
 import struct
 
-from .events import leave
+from leaklings.launch import FAULT_STATUS, exit_now
 
 PR_SET_SECCOMP = 22
 PR_SET_NO_NEW_PRIVS = 38
 SECCOMP_MODE_FILTER = 2
 LANDLOCK_RESTRICT_SELF = 446
-# `EX_SOFTWARE`: the failure is ours, and no verdict.
-CANNOT_CONFINE = 70
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -34,4 +32,4 @@ def prctl(option: int, first: int, second: int) -> None:
 def check(result: int) -> None:
     if result != 0:
         print(f"the sandbox cannot be entered: {os.strerror(ctypes.get_errno())}")
-        leave(CANNOT_CONFINE)
+        exit_now(FAULT_STATUS)

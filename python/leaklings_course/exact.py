@@ -92,8 +92,7 @@ def on_cpu(call: Call) -> Any:
     if name in SOFTMAXES:
         args[2] = False  # half_to_float
     if name in fused.ON_THE_CPU:
-        names = [argument.name for argument in call.op.overload._schema.arguments]
-        return fused.ON_THE_CPU[name](dict(zip(names, args)) | kwargs)
+        return fused.ON_THE_CPU[name](dict(zip(call.op.argument_names, args)) | kwargs)
     try:
         # Only the CPU finds an index that is out of range, say.
         return pass_on(call.op.overload, *args, **kwargs)
@@ -138,7 +137,7 @@ def upload(result: Any, call: Call) -> Any:
 
 
 def with_masks_as_indices(call: Call) -> Call:
-    """As the device's own kernel begins, which would find every mask empty."""
+    """The device's kernel starts with the same step, but on the null runtime it would find every mask empty."""
     tensor, indices, *rest = call.args
     values = tensors_in(rest)
     # `x[mask] = 0` becomes a `masked_fill`, with no indices.

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from leaklings.faults import refuse
+from leaklings.torch_internals import flash_attention_backward_on_cpu, flash_attention_on_cpu
 from torch import Tensor
 
 Arguments = dict[str, Any]
@@ -21,8 +22,8 @@ def attention_inputs(given: Arguments) -> list[Tensor]:
 
 
 def attention_forward(given: Arguments) -> tuple[Tensor, Tensor]:
-    forward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-    output, logsumexp = forward(*attention_inputs(given), 0.0, bool(given.get("is_causal")), **attention_options(given))
+    is_causal = bool(given.get("is_causal"))
+    output, logsumexp = flash_attention_on_cpu(*attention_inputs(given), 0.0, is_causal, **attention_options(given))
     return output, logsumexp
 
 
@@ -35,9 +36,9 @@ def attention_backward(given: Arguments) -> list[Tensor]:
     if given.get("grad_input_mask", [False] * 4)[3]:
         refuse("the simulated GPU cannot compute the gradient of fused attention's bias")
     gradient = given["grad_out"] if "grad_out" in given else given["grad_out_"]
-    backward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward
     saved = [*attention_inputs(given), *attention_forward(given)]
-    return list(backward(gradient.contiguous(), *saved, 0.0, bool(given.get("is_causal")), **attention_options(given)))
+    is_causal, options = bool(given.get("is_causal")), attention_options(given)
+    return list(flash_attention_backward_on_cpu(gradient.contiguous(), *saved, 0.0, is_causal, **options))
 
 
 def normalised_dimensions(given: Arguments) -> list[int]:

@@ -5,10 +5,12 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 import torch
-from leaklings import scenes
-from leaklings.counters import Counters, Meter, merged
+from leaklings import graph
+from leaklings.counters import Meter
 from leaklings.faults import guarded, pass_on
-from leaklings.places import Json, Origin, current_origin
+from leaklings.patches import Patches
+from leaklings.places import Origin, current_origin
+from leaklings.schema import Counters, Sample
 from torch.utils.hooks import RemovableHandle
 
 
@@ -28,12 +30,11 @@ class MallocInfo(ctypes.Structure):
 
 
 class Gauges:
-    def __init__(self, devices: int) -> None:
+    def __init__(self, meter: Meter, devices: int, patches: Patches) -> None:
         self.devices = devices
-        self.meter = Meter()
-        # What has been read since the last sample.
-        self.since_the_sample: list[Counters] = []
-        self.hooks = Hooks()
+        self.meter = meter
+        meter.before_cuda = [Counters()] * devices
+        self.hooks = Hooks(patches)
         self.mallinfo = ctypes.CDLL(None).mallinfo
         self.mallinfo.restype = MallocInfo
         self.heap_at_first = self.heap()
@@ -43,21 +44,10 @@ class Gauges:
         info = self.mallinfo()
         return int(info.uordblks + info.hblkhd)
 
-    def peek(self) -> list[Counters]:
-        """The counters, with their peaks since the last look."""
-        now = self.meter.read() or [Counters()] * self.devices
-        self.since_the_sample = merged([self.since_the_sample, now], self.devices)
-        return now
-
-    def sample(self) -> Json:
-        self.peek()
-        devices, self.since_the_sample = self.since_the_sample, []
-        return {
-            "host_heap": max(0, self.heap() - self.heap_at_first),
-            "devices": [counters._asdict() for counters in devices],
-            "nodes": scenes.count_nodes(),
-            "hooks": self.hooks.by_origin().total(),
-        }
+    def sample(self) -> Sample:
+        devices = self.meter.sample()
+        host_heap = max(0, self.heap() - self.heap_at_first)
+        return Sample(devices, graph.count_nodes(), host_heap, self.hooks.by_origin().total())
 
     def traffic(self) -> Traffic:
         devices = range(self.devices if torch.cuda.is_initialized() else 0)
@@ -72,16 +62,15 @@ class Gauges:
 class Hooks:
     """PyTorch makes a handle for every hook, whether or not the program keeps it."""
 
-    def __init__(self) -> None:
+    def __init__(self, patches: Patches) -> None:
         self.registered: list[tuple[RemovableHandle, Origin]] = []
-        initialise = RemovableHandle.__init__
 
         @guarded
         def initialise_and_note(handle: RemovableHandle, *args: Any, **kwargs: Any) -> None:
             pass_on(initialise, handle, *args, **kwargs)
             self.registered.append((handle, current_origin("a hook")))
 
-        RemovableHandle.__init__ = initialise_and_note
+        initialise = patches.replace(RemovableHandle, "__init__", initialise_and_note)
 
     def by_origin(self) -> Counter[Origin]:
         """Those that are still registered."""

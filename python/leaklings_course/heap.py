@@ -2,9 +2,11 @@
 
 import gc
 import tracemalloc
+from typing import Any
 
-from leaklings.places import PROBE, Json, Origin, Place, is_own, places_to_json
-from torch import Tensor
+from leaklings.intercept import tensors_in
+from leaklings.places import Origin, Place, is_own, is_probe, recorded
+from leaklings.schema import HeapBlock
 from torch.multiprocessing.reductions import StorageWeakRef
 
 # Enough to reach the program's own line from deep inside PyTorch.
@@ -13,16 +15,18 @@ FRAMES = 24
 
 class HeapTrace:
     def __init__(self) -> None:
-        self.blocks: list[Json] = []
+        self.blocks: list[HeapBlock] = []
         # Python does not see the buffers of tensors. These are the ones that came from the device.
         self.downloads: list[tuple[StorageWeakRef, int, Origin]] = []
 
     def start(self) -> None:
         tracemalloc.start(FRAMES)
 
-    def note(self, origin: Origin, results: list[Tensor]) -> None:
-        for tensor in results:
-            if tracemalloc.is_tracing() and not tensor.is_cuda:
+    def note(self, origin: Origin, result: Any) -> None:
+        if not tracemalloc.is_tracing():
+            return
+        for tensor in tensors_in([result]):
+            if not tensor.is_cuda:
                 self.downloads.append((StorageWeakRef(tensor.untyped_storage()), tensor.nbytes, origin))
 
     def stop(self) -> None:
@@ -32,14 +36,14 @@ class HeapTrace:
         tracemalloc.stop()
         for trace in traces:
             stack = [(frame.filename, frame.lineno) for frame in reversed(trace.traceback)]
-            if not any(file.startswith(PROBE) for file, _ in inside_libraries(stack)):
+            if not any(is_probe(file) for file, _ in inside_libraries(stack)):
                 self.add(trace.size, telling_lines(stack))
         for storage, size, origin in self.downloads:
             if not storage.expired():
                 self.add(size, list(origin.places))
 
     def add(self, size: int, lines: list[Place]) -> None:
-        self.blocks.append({"bytes": size, "lines": places_to_json(lines)})
+        self.blocks.append(HeapBlock(size, recorded(lines)))
 
 
 def inside_libraries(stack: list[Place]) -> list[Place]:

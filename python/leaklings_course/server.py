@@ -16,8 +16,9 @@ import os
 import select
 import signal
 import socket
+from typing import Any
 
-from leaklings.places import Json
+from leaklings.launch import exit_now
 
 from .confinement import confine
 
@@ -32,7 +33,7 @@ def serve() -> list[str]:
         with socket.fromfd(0, socket.AF_UNIX, socket.SOCK_STREAM) as grader, grader.makefile("rb") as lines:
             _, files, _, _ = socket.recv_fds(grader, 1, 2)
             if not (line := lines.readline()):
-                os._exit(0)
+                exit_now(0)
         job = json.loads(line)
         child = os.fork()
         if child == 0:
@@ -67,7 +68,7 @@ def supervise(child: int) -> None:
         os.waitpid(child, 0)
 
 
-def move_in(job: Json, output: int, ruleset: int | None = None) -> None:
+def move_in(job: dict[str, Any], output: int, ruleset: int | None = None) -> None:
     """Makes this process like one that the grader had started by itself."""
     os.setpgid(0, 0)
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)

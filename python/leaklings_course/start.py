@@ -3,7 +3,6 @@
 import ctypes
 import os
 import sys
-from typing import NoReturn
 
 # One workspace of the engine's size, which cuBLASLt shares. Every upload is real.
 ENVIRONMENT = {
@@ -21,13 +20,14 @@ ENVIRONMENT = {
 }
 
 
-def main(kit: str, arguments: list[str]) -> NoReturn:
+def main(kit: str, arguments: list[str]) -> None:
     """With no arguments it serves. Otherwise they are the program, a flag and the settings."""
     os.environ.update(ENVIRONMENT)
     # Before PyTorch, whose calls then find these functions first.
     ctypes.CDLL(os.path.join(kit, "nullcuda", "libcuda.so.1"), ctypes.RTLD_GLOBAL)
-    from . import launch, server
+    from . import server
+    from .interpreter import Interpreter
 
-    interpreter = launch.Interpreter()
+    interpreter = Interpreter()
     sys.stdout.flush()
     interpreter.run(arguments or server.serve())

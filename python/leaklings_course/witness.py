@@ -15,14 +15,15 @@ from typing import Any
 import torch
 from leaklings.faults import guarded
 from leaklings.intercept import Unwatched
-from leaklings.places import Json
+from leaklings.patches import Patches
+from leaklings.torch_internals import without_torch_function
 from leaklings.values import CPU, alias
 from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .events import finite
+from .schema import Fingerprint, finite
 
 PROJECTIONS = 16
 # By this update, rounding has not yet grown, and a change to the training already shows.
@@ -34,7 +35,7 @@ Projections = list[float]
 @contextlib.contextmanager
 def unseen() -> Iterator[None]:
     """For our own arithmetic, which is none of the program's."""
-    with Unwatched(), torch._C.DisableTorchFunction(), torch.no_grad():
+    with Unwatched(), without_torch_function(), torch.no_grad():
         yield
 
 
@@ -76,29 +77,29 @@ class History:
             self.early = now
 
 
-def fingerprint(histories: list[History]) -> Json:
+def fingerprint(histories: list[History]) -> Fingerprint:
     """Of some that have made the same number of updates."""
     start = total([history.start for history in histories])
 
     def change(parts: list[Projections]) -> Projections:
         return [finite(now - before) for now, before in zip(total(parts), start)]
 
-    return {
-        "updates": histories[0].updates,
-        "first_gradient_norm": finite(math.sqrt(sum(history.first_gradient_squares for history in histories))),
-        "early": change([history.early for history in histories]),
-        "last": change([history.last for history in histories]),
-    }
+    return Fingerprint(
+        updates=histories[0].updates,
+        first_gradient_norm=finite(math.sqrt(sum(history.first_gradient_squares for history in histories))),
+        early=change([history.early for history in histories]),
+        last=change([history.last for history in histories]),
+    )
 
 
 class Witness:
-    def __init__(self) -> None:
+    def __init__(self, patches: Patches) -> None:
         # A history outlives its optimizer or its parameter, and keeps neither alive.
         self.history_of = WeakIdKeyDictionary()
         self.optimizers: list[History] = []
         self.parameters: list[History] = []
-        register_optimizer_step_pre_hook(self.before_update)
-        register_optimizer_step_post_hook(self.after_update)
+        patches.enter_context(register_optimizer_step_pre_hook(self.before_update))
+        patches.enter_context(register_optimizer_step_post_hook(self.after_update))
 
     @guarded
     def before_update(self, optimizer: Optimizer, *_: Any) -> None:
@@ -124,10 +125,10 @@ class Witness:
             self.history_of[parameter].add(projections)
         self.history_of[optimizer].add(total(now))
 
-    def of_optimizers(self) -> list[Json]:
+    def of_optimizers(self) -> list[Fingerprint]:
         return [fingerprint([history]) for history in self.optimizers if history.updates]
 
-    def of_parameters(self) -> list[Json]:
+    def of_parameters(self) -> list[Fingerprint]:
         """One for each number of updates, fewest first."""
         counts = sorted({history.updates for history in self.parameters} - {0})
         return [fingerprint([it for it in self.parameters if it.updates == count]) for count in counts]

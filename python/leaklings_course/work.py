@@ -7,11 +7,10 @@ from typing import Any
 
 import torch
 from leaklings.intercept import Call, tensors_in
-from leaklings.places import Json
 from torch import Tensor
 
-from .events import finite
 from .exact import generator_of, position_of
+from .schema import Written, finite
 from .witness import Projections, project, total, unseen
 
 MATRIX_PRODUCTS = {"mm", "addmm", "bmm", "baddbmm"}
@@ -67,11 +66,11 @@ class Scratch:
         sizes = {path: path.stat().st_size for path in self.folder.glob("*") if path.is_file()}
         return {path.name: (size, project_file(path)) for path, size in sizes.items() if size}
 
-    def written(self) -> Json:
+    def written(self) -> dict[str, Written]:
         """The files that are not as they were before the first step."""
         before = self.before_the_steps
         changed = {name: now for name, now in self.files().items() if now != before.get(name)}
-        return {name: {"before": before.get(name, (0, []))[1], "after": now[1]} for name, now in changed.items()}
+        return {name: Written(before.get(name, (0, []))[1], now[1]) for name, now in changed.items()}
 
 
 def project_file(path: Path) -> Projections:

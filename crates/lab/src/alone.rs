@@ -34,8 +34,8 @@ pub fn settings(arguments: &[String]) -> Result<Settings, String> {
         seed,
         threads: None,
         heap_limit: None,
-        explain: None,
-        film: None,
+        capture: None,
+        trace: None,
     })
 }
 

@@ -38,7 +38,7 @@ mod witness;
 pub use steps::Steps;
 
 use draws::Draws;
-use explain::{Camera, Investigator};
+use explain::{Investigator, Tracer};
 use inner_loops::heap;
 use kindling::{Device, Generator, MemoryStats, inspect};
 use record::{Counters, Event, Sample};
@@ -67,7 +67,7 @@ pub struct Lab {
     rng: Generator,
     sink: Sink,
     investigator: Option<Rc<Investigator>>,
-    camera: Option<Rc<Camera>>,
+    tracer: Option<Rc<Tracer>>,
     /// The multiplications that ran before `train`, in the GPU's self-test.
     earlier_work: u64,
     /// How many samples are due so far: one before the first step, and one after each.
@@ -123,8 +123,8 @@ impl Lab {
         if let Some(investigator) = &self.investigator {
             investigator.after_step(step);
         }
-        if let Some(camera) = &self.camera {
-            camera.after_step();
+        if let Some(tracer) = &self.tracer {
+            tracer.after_step();
         }
     }
 

@@ -1,7 +1,7 @@
 //! The start and the end of a run.
 
 use crate::draws::Draws;
-use crate::explain::{Camera, Investigator, Stop};
+use crate::explain::{Investigator, Stop, Tracer};
 use crate::scratch::Scratch;
 use crate::{Lab, alone, gpu, witness};
 use inner_loops::heap;
@@ -79,8 +79,8 @@ pub fn start() -> Result<Lab, ExitCode> {
     witness::start();
     Ok(Lab {
         rng: Generator::new(settings.seed, &devices[0]),
-        investigator: settings.explain.map(|inquiry| Investigator::start(inquiry, &devices, &sink)),
-        camera: settings.film.map(|film| Camera::start(film, &devices[0], &sink)),
+        investigator: settings.capture.map(|request| Investigator::start(request, &devices, &sink)),
+        tracer: settings.trace.map(|trace| Tracer::start(trace, &devices[0], &sink)),
         earlier_work: inspect::multiplications(None),
         devices,
         sink,
@@ -99,7 +99,7 @@ fn open_record() -> Arc<File> {
     let for_panics = file.clone();
     panic::set_hook(Box::new(move |panic| {
         let message = panic.to_string().replacen(":\n", ": ", 1);
-        append(&for_panics, &Event::Panic(message.chars().take(2000).collect()));
+        append(&for_panics, &Event::Panic { message: message.chars().take(2000).collect() });
     }));
     file
 }
@@ -132,11 +132,14 @@ pub fn run(lab: &Lab, train: impl FnOnce(&Lab) -> kindling::Result<()>) -> ExitC
 
 fn finish(lab: &Lab, result: kindling::Result<()>) -> ExitCode {
     let sample = lab.measure();
-    let failure = result.err().as_ref().map(failure);
-    let status = if failure.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
-    lab.sink.send(Event::End { sample, training: training(lab), failure });
-    if let Some(camera) = &lab.camera {
-        camera.stop();
+    let status = if result.is_err() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+    if let Err(error) = result {
+        lab.sink.send(Event::Failure(failure(&error)));
+    }
+    lab.sink.send(Event::Training(training(lab)));
+    lab.sink.send(Event::End { sample });
+    if let Some(tracer) = &lab.tracer {
+        tracer.stop();
     }
     match &lab.investigator {
         Some(investigator) => investigator.conclude(),
@@ -153,7 +156,7 @@ fn failure(error: &kindling::Error) -> Failure {
     let describe = |figures| format!("{op}: {figures} (at {}:{})", site.file(), site.line());
     Failure {
         message: error.to_string(),
-        shortage: error.out_of_memory().map(describe),
+        oom: error.out_of_memory().map(describe),
         failed_request: error.out_of_memory().map(|figures| figures.requested as u64),
     }
 }

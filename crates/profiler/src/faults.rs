@@ -1,7 +1,7 @@
 //! Failures of the probe and of the simulation. They are errors of the profiler, and never a verdict.
 //!
-//! `python/leaklings/faults.py` writes down those that it catches. If the process dies of a signal, Python's
-//! last stacks show whose code was running. What the program has printed plays no part.
+//! `python/leaklings/faults.py` catches them, and the launcher writes them down. If the process dies of
+//! a signal, Python's last stacks show whose code was running. What the program has printed plays no part.
 
 use crate::process::Ending;
 use anyhow::{Error, Result, anyhow};
@@ -93,6 +93,11 @@ impl Evidence<'_> {
             _ => None,
         });
         fault.map_or(Ok(()), |fault| Err(fault.into_error(self.source_folder)))
+    }
+
+    /// The same, for a run whose record is whole. How Python then shuts down changes no figure.
+    pub fn check_written(&self) -> Result<()> {
+        self.written_fault().map_or(Ok(()), |fault| Err(fault.into_error(self.source_folder)))
     }
 
     /// What Python wrote as it died of a signal; otherwise nothing.

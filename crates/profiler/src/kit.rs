@@ -24,7 +24,7 @@ const LIBRARIES: &[(&str, &[u8])] = &[
 #[cfg(not(target_os = "linux"))]
 const LIBRARIES: &[(&str, &[u8])] = &[];
 
-const START: &str = "import sys; sys.path[0] = sys.argv[1] + '/leaklings_probe'; from leaklings.launch import main; main(sys.argv[2])";
+const START: &str = "import sys; sys.path[0] = sys.argv[1] + '/leaklings_probe'; from leaklings.job import main; main(sys.argv[2])";
 
 /// All the kit's files.
 pub fn contents() -> Tree {

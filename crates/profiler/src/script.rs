@@ -9,13 +9,13 @@ use crate::kit::Kit;
 use crate::process::{self, Ending, Limits, was_killed};
 use crate::python::Python;
 use crate::self_test;
-use crate::settings::{Inquiry, Settings};
+use crate::settings::Settings;
 use analysis::findings::{Counter, without_reference};
-use analysis::why::{Diagnosis, FollowUp, Input};
+use analysis::why::{Diagnosis, Input, request_for_job};
 use anyhow::{Context, Result, bail, ensure};
 use files::{ScratchFolder, shown};
 use record::script::{self, Caveat, Script};
-use record::{Record, format_bytes};
+use record::{CaptureRequest, Record, format_bytes};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -61,16 +61,16 @@ pub struct Probe {
 
 #[derive(Default)]
 struct Extras {
-    inquiry: Option<Inquiry>,
+    capture: Option<CaptureRequest>,
     is_unlimited: bool,
-    wants_history: bool,
+    wants_snapshot: bool,
 }
 
 struct Run {
     record: Record,
     script: Script,
     output: String,
-    history: Option<Vec<u8>>,
+    snapshot: Option<Vec<u8>>,
 }
 
 impl Probe {
@@ -116,15 +116,9 @@ impl Probe {
         match script.ending {
             script::Ending::Finished | script::Ending::Stopped => {
                 self.note("Running it again, to see what holds the memory.");
-                let source = script
-                    .step_source
-                    .as_ref()
-                    .map(|source| source.key.clone())
-                    .unwrap_or_default();
-                let inquiry = Some(Inquiry::new(source, FollowUp::of(&record)));
-                record
-                    .scenes
-                    .extend(self.run(Extras { inquiry, ..Extras::default() })?.record.scenes);
+                let capture = Some(request_for_job(&record));
+                let second = self.run(Extras { capture, ..Extras::default() })?;
+                record.captures.extend(second.record.captures);
             }
             script::Ending::OutOfMemory { .. }
                 if self.is_simulated && self.request.gpu_memory.is_some() =>
@@ -152,12 +146,12 @@ impl Probe {
 
     /// PyTorch's own snapshot of the run, with its history; or else what the script printed as it failed.
     pub fn snapshot(&self) -> Result<Result<Vec<u8>, String>> {
-        let run = self.first_run(Extras { wants_history: true, ..Extras::default() })?;
-        Ok(match (&run.script.ending, run.history) {
+        let run = self.first_run(Extras { wants_snapshot: true, ..Extras::default() })?;
+        Ok(match (&run.script.ending, run.snapshot) {
             (script::Ending::Raised { message, .. }, _) => {
                 Err(format!("{}\n{message}", run.output.trim_end()))
             }
-            (_, Some(history)) => Ok(history),
+            (_, Some(snapshot)) => Ok(snapshot),
             (_, None) => Err(run.output),
         })
     }
@@ -209,9 +203,9 @@ impl Probe {
             seconds: request.timeout.as_secs_f64(),
             simulated: self.is_simulated,
             capacity: request.gpu_memory,
-            record: kit.folder.join(record::RECORD_FILE),
-            history: extras.wants_history.then(|| kit.folder.join("history.pickle")),
-            inquiry: extras.inquiry,
+            folder: &kit.folder,
+            snapshot: extras.wants_snapshot.then(|| kit.folder.join("snapshot.pickle")),
+            capture: extras.capture,
             guard: &guard.settings,
         };
         let json = serde_json::to_vec(&settings)
@@ -231,21 +225,25 @@ impl Probe {
             source_folder: self.folder(),
             is_simulated: self.is_simulated,
         };
-        evidence.check(&ending)?;
-        let text = files::read_limited(&settings.record, MAX_RECORD).unwrap_or_default();
-        let mut record = Record::parse(&String::from_utf8_lossy(&text)).unwrap_or_default();
+        let text = files::read_limited(&kit.folder.join(record::RECORD_FILE), MAX_RECORD)
+            .unwrap_or_default();
+        let mut record = Record::parse(&String::from_utf8_lossy(&text))?;
         let mut script = match record.script.clone() {
-            Some(script) => script,
-            None => Script {
-                ending: self.death(&record, ending, &output, &evidence)?,
-                ..Script::default()
-            },
+            Some(script) => {
+                evidence.check_written()?;
+                script
+            }
+            None => {
+                evidence.check(&ending)?;
+                let ending = self.death(&record, ending, &output, &evidence)?;
+                Script { ending, ..Script::default() }
+            }
         };
         guard.rule_out(&script.ending, self.folder())?;
         script.caveats.extend(guard.caveats());
         record.curve.out_of_memory = matches!(script.ending, script::Ending::OutOfMemory { .. });
-        let history = settings.history.and_then(|path| std::fs::read(path).ok());
-        Ok(Run { record, script, output, history })
+        let snapshot = settings.snapshot.and_then(|path| std::fs::read(path).ok());
+        Ok(Run { record, script, output, snapshot })
     }
 
     /// How a run ended whose probe could not say so itself, though it had not failed.
@@ -265,7 +263,7 @@ impl Probe {
             ),
             Ending::Exited(status) => status,
         };
-        if record.format.is_none() {
+        if !record.has_started {
             let message = format!("it did not start ({status}):\n{output}");
             return Err(Fault::new(Part::Probe, message).into_error(self.folder()));
         }
@@ -301,7 +299,7 @@ impl Probe {
         if let Some(finding) = diagnosis.findings.first().filter(|_| !diagnosis.has_run()) {
             bail!("{}", finding.message);
         }
-        self_test::check(&diagnosis.curve, diagnosis.problem.as_ref().map(|it| &it.scene))
+        self_test::check(&diagnosis.curve, diagnosis.problem.as_ref().map(|it| &it.capture))
     }
 }
 

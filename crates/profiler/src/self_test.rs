@@ -6,7 +6,7 @@ use crate::Frontend;
 use crate::Notice;
 use crate::python::Python;
 use anyhow::{Context, Result, ensure};
-use record::{Block, Curve, Link, Scene};
+use record::{Block, Capture, Curve, Link};
 use std::time::Duration;
 
 const JOB: &str = include_str!("../../../python/leaklings/self_test.py");
@@ -52,8 +52,8 @@ pub fn if_untested(
     })
 }
 
-/// `scene` is that of the last step.
-pub fn check(curve: &Curve, scene: Option<&Scene>) -> Result<()> {
+/// `capture` is that of the last step.
+pub fn check(curve: &Curve, capture: Option<&Capture>) -> Result<()> {
     expect("the number of steps", curve.last_step() as u64, STEPS as u64)?;
     for (step, sample) in (0..).zip(&curve.samples).skip(1) {
         let counters = sample.device(0);
@@ -65,15 +65,15 @@ pub fn check(curve: &Curve, scene: Option<&Scene>) -> Result<()> {
         expect(&format!("the peak of step {step}"), peak, level + PEAK)?;
     }
 
-    let scene = scene.context("the leak was not found")?;
+    let capture = capture.context("the leak was not found")?;
     let line = 1 + JOB.lines().position(|line| line.ends_with("# the leak")).expect("it is marked");
     let is_the_leak = |block: &&Block| {
-        let holder = block.root.and_then(|root| scene.roots.get(root)?.variable.as_ref());
+        let holder = block.root.and_then(|root| capture.roots.get(root)?.variable.as_ref());
         holder.is_some_and(|variable| variable.path == HOLDER)
             && matches!(&block.link, Link::Saved { by, .. } if by.line as usize == line)
             && block.origin.as_ref().is_some_and(|origin| origin.line as usize == line)
     };
-    let blocks = scene.devices.iter().flat_map(|device| device.blocks());
+    let blocks = capture.devices.iter().flat_map(|device| device.blocks());
     let held = blocks.filter(is_the_leak).map(|block| block.requested).sum();
     expect(&format!("the bytes that `{HOLDER}` holds from line {line}"), held, STEPS as u64 * INPUT)
 }

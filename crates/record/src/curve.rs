@@ -20,7 +20,7 @@ pub struct Sample {
     pub nodes: u64,
     /// It differs between machines, so snapshots leave it out.
     pub host_heap: u64,
-    /// The hooks that are registered. Snapshots leave it out, as do the records of release 0.1.
+    /// The hooks that are registered. Snapshots leave it out, and a job's are not counted.
     #[serde(default)]
     pub hooks: u64,
 }

@@ -2,23 +2,27 @@
 //! exercises do not link it, and its Rust API may change.
 //!
 //! A record is a file with one [`Event`] a line, in JSON. It is written as the run goes, so a run
-//! that dies still has a curve.
+//! that dies still has a curve. This crate defines the schema. `python/leaklings/schema.py` mirrors
+//! the part that the probe writes, and `tests/probe.rs` holds the two together.
 
 pub mod backtrace;
+mod capture;
 pub mod chart;
 mod curve;
-mod format1;
+mod moment;
 mod record;
-mod scene;
 pub mod script;
 mod settings;
 mod size;
+mod teardown;
 pub mod text;
 mod training;
 
+pub use capture::*;
 pub use curve::{Counters, Curve, Sample};
-pub use record::{ACCOUNTING, Event, FORMAT, Failure, NewerRecord, Record};
-pub use scene::*;
+pub use moment::{CaptureRequest, Moment};
+pub use record::{ACCOUNTING, Event, FORMAT, Failure, Record, WrongFormat};
 pub use settings::*;
 pub use size::{Size, format_bytes, unit_for};
+pub use teardown::{Cycle, RetainerPath, TeardownReport, Within};
 pub use training::{Fingerprint, NOT_FINITE, Training, Work, Written, finite};

@@ -1,12 +1,12 @@
 //! The events that a run writes, and the record that they add up to.
 
 use crate::script::Script;
-use crate::{Aftermath, Curve, Sample, Scene, Training, Whereabouts, Work, format1};
+use crate::{Capture, Curve, Moment, RetainerPath, Sample, TeardownReport, Training, Work};
 use serde::{Deserialize, Serialize};
+use std::fmt;
 
-/// The version of the record. An installed grader meets the labs of older workbooks, so every
-/// earlier version is read too.
-pub const FORMAT: u32 = 2;
+/// The version of the record. No other is read: `grader upgrade` brings an older workbook's lab up to it.
+pub const FORMAT: u32 = 3;
 
 /// The version of the engine's peaks and node counts. Raise it when a correct program's change, so
 /// that the grader can tell which references are stale.
@@ -16,25 +16,29 @@ pub const ACCOUNTING: u32 = 2;
 pub enum Event {
     Start {
         format: u32,
-        /// Release 0.1, which had the first, gave none.
+        /// `None` for a job, which is held against no reference.
         accounting: Option<u32>,
     },
     /// The device that was asked for cannot be used, or has failed, for this reason.
     NoDevice(String),
     /// Before the first step, and after each.
     Sample(Sample),
+    /// After `train` has returned, or a job has ended.
     End {
         sample: Sample,
-        training: Training,
-        failure: Option<Failure>,
     },
+    Capture(Capture),
+    // These are an exercise's.
+    Training(Training),
     Work(Work),
-    Panic(String),
-    Scene(Scene),
-    Aftermath(Aftermath),
-    /// More for the aftermath, found as the thread ended.
-    Whereabouts(Vec<Whereabouts>),
-    /// The last event of a PyTorch script's run.
+    Failure(Failure),
+    Panic {
+        message: String,
+    },
+    Teardown(TeardownReport),
+    /// More for the teardown report: those of the handles that died with the thread.
+    RetainerPaths(Vec<RetainerPath>),
+    /// The last event of a job.
     Script(Script),
 }
 
@@ -43,7 +47,7 @@ pub enum Event {
 pub struct Failure {
     pub message: String,
     /// If the device ran out of memory: the op, its figures and its line.
-    pub shortage: Option<String>,
+    pub oom: Option<String>,
     /// The bytes that the op asked for.
     pub failed_request: Option<u64>,
 }
@@ -51,8 +55,8 @@ pub struct Failure {
 /// All that a run said of itself. Judging and explaining work from this, whatever wrote it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Record {
-    /// The version in which it was written; `None` if the program never began a record.
-    pub format: Option<u32>,
+    /// Whether the program got as far as its first event.
+    pub has_started: bool,
     pub accounting: Option<u32>,
     pub curve: Curve,
     pub training: Training,
@@ -61,15 +65,28 @@ pub struct Record {
     pub panic: Option<String>,
     /// Why the device that was asked for could not be used, or failed.
     pub no_device: Option<String>,
-    /// These two are filled in only when a moment was to be explained.
-    pub scenes: Vec<Scene>,
-    pub aftermath: Aftermath,
+    pub captures: Vec<Capture>,
+    pub teardown: TeardownReport,
     pub script: Option<Script>,
 }
 
-/// A record of a version that this release does not know.
-#[derive(Debug)]
-pub struct NewerRecord;
+/// A record of another version than [`FORMAT`].
+#[derive(Debug, PartialEq)]
+pub enum WrongFormat {
+    Older,
+    Newer,
+}
+
+impl fmt::Display for WrongFormat {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Older => "the record is of an earlier release",
+            Self::Newer => "the record is of a later release",
+        })
+    }
+}
+
+impl std::error::Error for WrongFormat {}
 
 // These keep serde's generic code in this crate, where it is compiled once.
 impl Event {
@@ -77,53 +94,50 @@ impl Event {
         serde_json::to_string(self).expect("an event has only plain data") + "\n"
     }
 
-    pub(crate) fn from_line(line: &str) -> Option<Self> {
+    fn from_line(line: &str) -> Option<Self> {
         serde_json::from_str(line).ok()
     }
 }
 
 impl Record {
-    /// Reads a record of this or any earlier version.
-    pub fn parse(text: &str) -> Result<Self, NewerRecord> {
+    pub fn parse(text: &str) -> Result<Self, WrongFormat> {
         let mut record = Self::default();
-        for line in text.lines() {
-            let event = match record.format {
-                None | Some(FORMAT) => Event::from_line(line),
-                Some(1) => format1::event(line),
-                Some(_) => break,
-            };
-            // The last line of a run that was killed may be cut short.
-            if let Some(event) = event {
-                record.add(event);
+        // The last line of a run that was killed may be cut short.
+        for event in text.lines().filter_map(Event::from_line) {
+            match event {
+                Event::Start { format, .. } if format < FORMAT => return Err(WrongFormat::Older),
+                Event::Start { format, .. } if format > FORMAT => return Err(WrongFormat::Newer),
+                event => record.add(event),
             }
         }
-        match record.format {
-            None | Some(1..=FORMAT) => Ok(record),
-            Some(_) => Err(NewerRecord),
-        }
+        Ok(record)
+    }
+
+    pub fn capture_at(&self, moment: Moment) -> Option<&Capture> {
+        self.captures.iter().find(|capture| capture.moment == moment)
     }
 
     pub fn add(&mut self, event: Event) {
         match event {
-            Event::Start { format, accounting } => {
-                self.format = Some(format);
+            Event::Start { accounting, .. } => {
+                self.has_started = true;
                 self.accounting = accounting;
             }
             Event::NoDevice(why) => self.no_device = Some(why),
             Event::Sample(sample) => self.curve.samples.push(sample),
-            Event::End { sample, training, failure } => {
-                self.curve.end = Some(sample);
-                self.curve.out_of_memory = failure.as_ref().is_some_and(|f| f.shortage.is_some());
-                self.curve.failed_request = failure.as_ref().and_then(|f| f.failed_request);
-                self.training = training;
-                self.failure = failure;
-            }
-            Event::Script(script) => self.script = Some(script),
+            Event::End { sample } => self.curve.end = Some(sample),
+            Event::Capture(capture) => self.captures.push(capture),
+            Event::Training(training) => self.training = training,
             Event::Work(work) => self.work = Some(work),
-            Event::Whereabouts(more) => self.aftermath.whereabouts.extend(more),
-            Event::Panic(message) => self.panic = Some(message),
-            Event::Scene(scene) => self.scenes.push(scene),
-            Event::Aftermath(aftermath) => self.aftermath = aftermath,
+            Event::Failure(failure) => {
+                self.curve.out_of_memory = failure.oom.is_some();
+                self.curve.failed_request = failure.failed_request;
+                self.failure = Some(failure);
+            }
+            Event::Panic { message } => self.panic = Some(message),
+            Event::Teardown(teardown) => self.teardown = teardown,
+            Event::RetainerPaths(more) => self.teardown.retainer_paths.extend(more),
+            Event::Script(script) => self.script = Some(script),
         }
     }
 }
@@ -132,16 +146,23 @@ impl Record {
 mod tests {
     use super::*;
 
+    fn start(format: u32) -> String {
+        Event::Start { format, accounting: None }.to_line()
+    }
+
     #[test]
-    fn a_record_that_was_cut_short_keeps_its_samples_and_a_newer_one_is_refused() {
-        let start = |format| Event::Start { format, accounting: None }.to_line();
+    fn a_record_that_was_cut_short_keeps_its_samples() {
         let sample = Event::Sample(Sample { nodes: 7, ..Sample::default() }).to_line();
-        for format in [1, FORMAT] {
-            let record = Record::parse(&(start(format) + &sample + &sample[..20])).unwrap();
-            assert_eq!((record.format, record.curve.samples.len()), (Some(format), 1));
-            assert_eq!((record.curve.samples[0].nodes, record.curve.end), (7, None));
-        }
-        assert!(Record::parse(&(start(FORMAT + 1) + &sample)).is_err());
-        assert_eq!(Record::parse("").unwrap().format, None);
+        let record = Record::parse(&(start(FORMAT) + &sample + &sample[..20])).unwrap();
+        assert_eq!((record.has_started, record.curve.samples.len()), (true, 1));
+        assert_eq!((record.curve.samples[0].nodes, record.curve.end), (7, None));
+        assert!(!Record::parse("").unwrap().has_started);
+    }
+
+    #[test]
+    fn a_record_of_another_version_is_refused() {
+        assert_eq!(Record::parse(r#"{"Start":{"format":1}}"#).unwrap_err(), WrongFormat::Older);
+        assert_eq!(Record::parse(&start(FORMAT - 1)).unwrap_err(), WrongFormat::Older);
+        assert_eq!(Record::parse(&start(FORMAT + 1)).unwrap_err(), WrongFormat::Newer);
     }
 }

@@ -1,18 +1,17 @@
-//! What the probe reports of a PyTorch script, besides its samples and its scenes.
+//! What the probe reports of a PyTorch script, besides its samples and its captures.
 
 use crate::Place;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Script {
     pub ending: Ending,
     /// The name and the capacity of the first device; `None` if the script never used one.
     pub gpu: Option<String>,
     pub capacity: Option<u64>,
     pub step_source: Option<StepSource>,
-    /// How many requests for memory failed, whether or not the script caught the error.
-    pub shortages: usize,
+    /// How many allocations failed, whether or not the script caught the error.
+    pub ooms: usize,
     pub host: Vec<HostGrowth>,
     pub caveats: Vec<Caveat>,
 }
@@ -71,19 +70,8 @@ pub struct Caveat {
     pub places: Vec<Place>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum SceneKind {
-    EarlyStep,
-    LastStep,
-    Peak,
-    PeakReserved,
-    OutOfMemory,
-    End,
-}
-
 /// The way from a variable to a tensor.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Variable {
     /// As in `meter.history[*]`. Like tensors have the same one.
     pub path: String,

@@ -1,6 +1,6 @@
 //! What the grader and the lab agree on before a run.
 
-use crate::Size;
+use crate::{CaptureRequest, Size};
 use serde::{Deserialize, Serialize};
 
 /// The argument after which the grader passes the [`Settings`].
@@ -13,7 +13,7 @@ pub const CANNOT_RECORD: i32 = 74;
 pub const CANNOT_RECORD_TEXT: &str = "the run record cannot be written";
 /// The name under which the grader compiles a program, and so how its types begin in a backtrace.
 pub const CRATE_NAME: &str = "exercise";
-/// How the probe's answer begins: before the name of a GPU that passed its self-test,
+/// How the answer of the lab's `probe` program begins: before the name of a GPU that passed its self-test,
 pub const GPU_WORKS: &str = "GPU: ";
 /// or before the reason why there is none.
 pub const NO_GPU: &str = "No GPU: ";
@@ -34,45 +34,18 @@ pub struct Settings {
     pub seed: u64,
     pub threads: Option<usize>,
     pub heap_limit: Option<u64>,
-    pub explain: Option<Inquiry>,
-    pub film: Option<Film>,
+    pub capture: Option<CaptureRequest>,
+    pub trace: Option<Trace>,
 }
 
-/// Asks for a scene of the first device at each request, and after each step, for the book to play.
+/// Asks for a capture of the first device at each request, and after each step, for the book to play.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Film {
+pub struct Trace {
     /// Step 0 is all that comes before the first, and the step after the last is all that follows.
     pub first_step: usize,
     pub last_step: usize,
-    /// A smaller request gets no scene of its own.
+    /// A smaller request gets no capture of its own.
     pub least_bytes: u64,
-}
-
-/// What to look into, as found by an earlier run.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Inquiry {
-    pub moment: Moment,
-    pub last_step: usize,
-    /// Whether to record the allocator's history up to the moment.
-    pub history: bool,
-    /// Whether to unwind the program at the moment, so that each handle dies where it then is.
-    pub stop: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Moment {
-    /// After the first step, and again after the inquiry's last.
-    LastStep,
-    /// After `train` has returned.
-    End,
-    /// When this much is first allocated.
-    Allocated { device: usize, bytes: u64 },
-    /// When this much is first reserved.
-    Reserved { device: usize, bytes: u64 },
-    /// The last request that failed.
-    OutOfMemory,
-    /// What this step put on the host heap, of what is still there after the last.
-    Heap { step: usize },
 }
 
 impl Settings {

@@ -46,7 +46,7 @@ impl Fingerprint {
     }
 }
 
-/// What else a run did. Release 0.1 has none of it, in its records or in its references.
+/// What else a run did: evidence that a fix has left no work out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Work {

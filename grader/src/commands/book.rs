@@ -1,6 +1,6 @@
 //! `book`: redraws what the book takes from the exercises.
 
-use crate::class::films;
+use crate::class::traces;
 use crate::course::Workbook;
 use crate::course::words::command;
 use crate::render::book;
@@ -13,7 +13,7 @@ use profiler::commands::console;
 pub fn run(workbook: &Workbook, options: &Options, check: bool) -> Result<bool> {
     let exercises = workbook.select_on_any_track(&[])?;
     let mut stale = book::refresh(workbook, &exercises, !check)?;
-    stale.extend(book::update(workbook, films::record(workbook, options, &exercises)?, !check)?);
+    stale.extend(book::update(workbook, traces::record(workbook, options, &exercises)?, !check)?);
     let (tone, word) = if check { (Tone::Bad, "stale") } else { (Tone::Plain, "changed") };
     let mut lines: Vec<_> =
         stale.iter().map(|path| tone.line(format!("{word}: {}", shown(path)))).collect();

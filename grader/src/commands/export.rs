@@ -15,7 +15,7 @@ pub fn run(workbook: &Workbook, options: &Options, name: &str, out: &Path) -> Re
     let task = Task::new(workbook.exercise(name)?, None)?;
     let runner = Runner::new(workbook, options)?;
     let graded = task.grade(&runner, Reuse::Yes)?;
-    let Some(scene) = runner.history(&graded)? else {
+    let Some(capture) = runner.history(&graded)? else {
         let mut lines = verdict::findings(&graded, WIDTH);
         lines.push(
             Tone::Plain.line("There is nothing to export until the program runs to its end."),
@@ -27,5 +27,5 @@ pub fn run(workbook: &Workbook, options: &Options, name: &str, out: &Path) -> Re
         Some(name) => shown(&task.folder.join(name)),
         None => file.to_owned(),
     };
-    write_snapshot(out, &snapshot::write(&scene, &locate))
+    write_snapshot(out, &snapshot::write(&capture, &locate))
 }

@@ -16,7 +16,7 @@ impl Focus {
     /// `None` if nothing is wrong with the memory.
     pub fn of(findings: &[Finding], curve: &Curve) -> Option<Self> {
         if curve.out_of_memory {
-            return Self::of_shortage(curve);
+            return Self::of_oom(curve);
         }
         let (finding, measure) = Finding::first_measured(findings)?;
         let counter = match measure.counter {
@@ -35,7 +35,7 @@ impl Focus {
     }
 
     /// The fullest device of a run that ran out of memory.
-    fn of_shortage(curve: &Curve) -> Option<Self> {
+    fn of_oom(curve: &Curve) -> Option<Self> {
         let devices = 0..curve.end.as_ref()?.devices.len();
         let device =
             devices.rev().max_by_key(|&device| Counter::Reserved.highest(curve, device))?;

@@ -23,7 +23,7 @@ pub enum Outcome {
     },
     Crashed(String),
     Timeout(String),
-    /// With the record's `shortage`.
+    /// With the record's `oom`.
     OutOfMemory(String),
     /// With the limit that it passed.
     OutOfHostMemory(u64),
@@ -55,8 +55,8 @@ impl Outcome {
             }
             Self::Crashed(why) => (Verdict::Crashed, format!("The program crashed: {why}")),
             Self::Timeout(why) => (Verdict::Timeout, format!("The program did not finish: {why}.")),
-            Self::OutOfMemory(shortage) => {
-                (Verdict::OutOfMemory, format!("The device ran out of memory in {shortage}"))
+            Self::OutOfMemory(oom) => {
+                (Verdict::OutOfMemory, format!("The device ran out of memory in {oom}"))
             }
             Self::OutOfHostMemory(limit) => (
                 Verdict::OutOfMemory,

@@ -5,7 +5,7 @@ use crate::judge::{Outcome, Run};
 use anyhow::{Result, bail};
 use profiler::process::was_killed;
 use profiler::process::{Ending, Limits};
-use record::{Failure, Record};
+use record::{Failure, Record, WrongFormat};
 use std::process::ExitStatus;
 
 /// A runtime's last message is among this many lines at the end of the output.
@@ -25,10 +25,14 @@ pub fn read(
     output: String,
     limits: Limits<'_>,
 ) -> Result<Trial> {
-    let Ok(record) = Record::parse(record) else {
-        bail!(
-            "this grader and the workbook's engine are of different releases; use `cargo run -p grader`"
-        );
+    let record = match Record::parse(record) {
+        Ok(record) => record,
+        Err(WrongFormat::Older) => bail!(
+            "the workbook's engine is of an earlier release than this grader; run `grader upgrade`"
+        ),
+        Err(WrongFormat::Newer) => bail!(
+            "the workbook's engine is of a later release than this grader; update the grader, or use `cargo run -p grader`"
+        ),
     };
     if let Some(why) = &record.no_device {
         bail!(
@@ -36,7 +40,7 @@ pub fn read(
         );
     }
     // A program that never calls the lab has nothing more to write.
-    let is_complete = record.curve.end.is_some() || record.format.is_none();
+    let is_complete = record.curve.end.is_some() || !record.has_started;
     let may_have_been_held_up = matches!(ending, Ending::OutOfTime { was_computing: false });
     let outcome = match (ending, &record.failure) {
         (Ending::OutOfTime { .. }, _) => Outcome::Timeout(format!(
@@ -44,9 +48,7 @@ pub fn read(
             limits.time.as_secs_f64()
         )),
         (Ending::OutOfMemory, _) => Outcome::OutOfHostMemory(limits.memory),
-        (_, Some(Failure { shortage: Some(shortage), .. })) => {
-            Outcome::OutOfMemory(shortage.clone())
-        }
+        (_, Some(Failure { oom: Some(oom), .. })) => Outcome::OutOfMemory(oom.clone()),
         (_, Some(Failure { message, .. })) => {
             Outcome::Crashed(format!("it returned an error. {message}"))
         }

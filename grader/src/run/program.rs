@@ -57,7 +57,7 @@ impl<'a> Program<'a> {
 
     fn rule_out_the_machine(&self) -> Result<()> {
         let empty = self.runner.track().empty_program();
-        let run = self.trial(Job { source: &empty, explain: None, ..self.job })?.run;
+        let run = self.trial(Job { source: &empty, capture: None, ..self.job })?.run;
         if let Some(finding) = run.outcome.finding() {
             bail!(
                 "even an empty program fails, and not because of the source. {}\n{}\nTry again, or try `{}`.",
@@ -109,8 +109,8 @@ impl<'a> Program<'a> {
             seed: job.seed,
             threads: self.runner.threads,
             heap_limit: Some(limits.memory),
-            explain: job.explain,
-            film: job.film,
+            capture: job.capture.cloned(),
+            trace: job.trace,
         };
         let folder = self.build_dir.folder.join("run");
         let _ = fs::remove_dir_all(&folder);

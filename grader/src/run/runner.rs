@@ -8,7 +8,7 @@ use crate::judge::{Outcome, Run};
 use anyhow::{Result, bail};
 use profiler::DeviceChoice;
 use profiler::process::{self, Limits};
-use record::{Film, Inquiry};
+use record::{CaptureRequest, Trace};
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -41,8 +41,8 @@ pub struct Job<'a> {
     pub exercise: &'a Exercise,
     pub source: &'a Source,
     pub seed: u64,
-    pub explain: Option<Inquiry>,
-    pub film: Option<Film>,
+    pub capture: Option<&'a CaptureRequest>,
+    pub trace: Option<Trace>,
     pub cancel: Option<&'a AtomicBool>,
 }
 
@@ -52,8 +52,8 @@ impl<'a> Job<'a> {
             exercise,
             source,
             seed: record::DEFAULT_SEED,
-            explain: None,
-            film: None,
+            capture: None,
+            trace: None,
             cancel: None,
         }
     }

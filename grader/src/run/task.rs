@@ -3,10 +3,11 @@
 use super::{Job, Runner};
 use crate::course::{Exercise, Progress, Reference, Source};
 use crate::judge::{Graded, Outcome};
-use analysis::why::{self, Explanation};
+use analysis::findings::Counter;
+use analysis::why::{self, Explanation, Question};
 use anyhow::{Result, bail};
 use files::shown;
-use record::{Inquiry, Moment, Record, Scene};
+use record::{Capture, CaptureRequest, Framework, Moment, Record, TeardownReport};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
@@ -97,38 +98,61 @@ impl Runner {
         cancel: Option<&AtomicBool>,
     ) -> Result<Option<Explanation>> {
         let device = graded.focus().device;
-        let Some(question) = why::question(graded.curve(), &graded.findings, device) else {
+        let curve = graded.curve();
+        let Some(question) = Question::of_exercise(curve, &graded.findings, device) else {
             return Ok(None);
         };
-        let record = self.inquire(graded, question.inquiry, cancel)?;
-        // A scene with a kind has found its holders by itself, and needs no sequel.
-        let sequel = question.sequel.filter(|_| record.scenes.iter().all(|it| it.kind.is_none()));
-        let to_the_end = sequel.map(|inquiry| self.inquire(graded, inquiry, cancel));
-        let globals = self.track().globals(&graded.source);
-        Ok(why::explain(question, record, to_the_end.transpose()?, &globals))
+        let request = question.request();
+        let mut record = Record { curve: curve.clone(), ..self.capture(graded, &request, cancel)? };
+
+        // A Rust program that was unwound cannot tell what it would never have dropped.
+        if request.unwind && record.captures.iter().all(|it| it.framework == Framework::Kindling) {
+            let at_the_end = self.whole_teardown(graded, cancel)?;
+            record.teardown.cycles = at_the_end.cycles;
+            record.teardown.survivors = at_the_end.survivors;
+        }
+        Ok(why::explain(&record, question, &self.track().globals(&graded.source)))
     }
 
-    /// The scene after the last step, or on running out of memory, with all the history before it.
-    pub fn history(&self, graded: &Graded) -> Result<Option<Scene>> {
+    /// That of a third run, which goes to its end. It is needed only if something is left there.
+    fn whole_teardown(
+        &self,
+        graded: &Graded,
+        cancel: Option<&AtomicBool>,
+    ) -> Result<TeardownReport> {
+        let leaves_something = graded.curve().end.as_ref().is_some_and(|end| {
+            let has_bytes = |device| Counter::Requested.level(end, device) > 0;
+            end.nodes > 0 || (0..end.devices.len()).any(has_bytes)
+        });
+        if !leaves_something {
+            return Ok(TeardownReport::default());
+        }
+        let request = CaptureRequest { moments: vec![Moment::End], ..CaptureRequest::default() };
+        Ok(self.capture(graded, &request, cancel)?.teardown)
+    }
+
+    /// The capture after the last step, or on running out of memory, with all the history before it.
+    pub fn history(&self, graded: &Graded) -> Result<Option<Capture>> {
         let curve = graded.curve();
         let moment = match curve.end {
             None => return Ok(None),
             _ if curve.out_of_memory => Moment::OutOfMemory,
             _ if curve.samples.is_empty() => Moment::End,
-            _ => Moment::LastStep,
+            _ => Moment::AfterStep { step: curve.last_step() },
         };
-        let inquiry = Inquiry { moment, last_step: curve.last_step(), history: true, stop: false };
-        Ok(self.inquire(graded, inquiry, None)?.scenes.pop())
+        let request =
+            CaptureRequest { moments: vec![moment], history: true, ..CaptureRequest::default() };
+        Ok(self.capture(graded, &request, None)?.captures.pop())
     }
 
-    fn inquire(
+    fn capture(
         &self,
         graded: &Graded,
-        inquiry: Inquiry,
+        request: &CaptureRequest,
         cancel: Option<&AtomicBool>,
     ) -> Result<Record> {
         let job =
-            Job { explain: Some(inquiry), cancel, ..Job::new(&graded.exercise, &graded.source) };
+            Job { capture: Some(request), cancel, ..Job::new(&graded.exercise, &graded.source) };
         let run = self.run(job)?;
         if let Outcome::Timeout(why) = &run.outcome {
             bail!("the second run, which looks at the memory, is slower and did not finish: {why}");

@@ -1,16 +1,19 @@
-"""The sandbox, from inside the job. `crates/sandbox` stops it; this keeps it running, and says where it was stopped."""
+"""The sandbox, from inside the job. `crates/sandbox` refuses a call; this keeps the job running, and names the line.
 
-from ..imports import Action
+A process cannot leave the sandbox, so these changes are not undone when the session detaches.
+"""
+
+from ..imports import Finder
 from ..settings import Guard
 from . import files, trackers
-from .blocked import Witness
+from .blocked import CallerLookup
 from .downloads import Downloads
 
 
-def install(guard: Guard) -> dict[str, Action]:
-    """Returns what is to be done as each library is imported."""
-    Witness(guard.folder).start()
+def install(guard: Guard, finder: Finder) -> None:
+    CallerLookup(guard.folder).start()
     actions = Downloads(guard).install() | trackers.switch_off(guard)
     if guard.guards_files:
         actions["safetensors"] = files.redirect_safetensors
-    return actions
+    for library, action in actions.items():
+        finder.after_import(library, action)

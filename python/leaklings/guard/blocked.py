@@ -1,19 +1,28 @@
-"""Tells the grader which of the user's lines is behind a call that it is about to refuse."""
+"""Tells the profiler which of the user's lines is behind a call that it is about to refuse."""
 
 import contextlib
-import json
 import socket
 import subprocess
 import sys
 import threading
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..places import Json, Place, current_origin, main_frame, origin_at, places_to_json
+from .. import schema
+from ..places import Place, current_origin, main_frame, origin_at, recorded
 from . import channel
 
 
-class Witness:
+@dataclass
+class Caller:
+    """As `crates/profiler/src/guard/channel.rs` reads it."""
+
+    places: list[schema.Place]
+    host: str | None
+
+
+class CallerLookup:
     def __init__(self, folder: str) -> None:
         # Where each thread and each child process was started, by the system's number for it.
         self.started_at: dict[int | None, tuple[Place, ...]] = {}
@@ -41,11 +50,11 @@ class Witness:
     def answer_all(self) -> None:
         while True:
             connection, _ = self.listener.accept()
-            # The grader does not wait for long.
+            # The profiler does not wait for long.
             with contextlib.suppress(OSError, ValueError), connection:
-                connection.sendall(json.dumps(self.describe(int(connection.recv(32)))).encode())
+                connection.sendall(schema.to_json(self.describe(int(connection.recv(32)))).encode(errors="replace"))
 
-    def describe(self, caller: int) -> Json:
+    def describe(self, caller: int) -> Caller:
         """`caller` is a thread, of this process or of a child. It stands still until we have answered."""
         thread = next((it for it in threading.enumerate() if it.native_id == caller), None)
         frame = sys._current_frames().get(thread.ident or 0) if thread else None
@@ -53,7 +62,7 @@ class Witness:
         places = origin_at(frame, "").places or self.start_of(caller) or origin_at(main_frame(), "").places
         is_a_lookup = frame is not None and frame.f_code is socket.getaddrinfo.__code__
         host = frame.f_locals["host"] if frame and is_a_lookup else None
-        return {"places": places_to_json(places), "host": host if isinstance(host, str) else None}
+        return Caller(recorded(places), host if isinstance(host, str) else None)
 
     def start_of(self, caller: int) -> tuple[Place, ...]:
         """That of the thread itself, or else of its process, or of the nearest of that one's parents."""

@@ -1,4 +1,4 @@
-"""The two Unix sockets in the run's folder. `run/pytorch/guard` is at the other end of both."""
+"""The two Unix sockets in the run's folder. `crates/profiler/src/guard` is at the other end of both."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-GRADER = "grader.socket"
+PROFILER = "profiler.socket"
 PROBE = "probe.socket"
 
 
@@ -20,11 +20,11 @@ def address(folder: str, name: str) -> Iterator[str]:
         os.close(descriptor)
 
 
-def ask_the_grader(folder: str, request: str, argument: str) -> None:
+def ask_the_profiler(folder: str, request: str, argument: str) -> None:
     """Returns once it has been done."""
-    with socket.socket(socket.AF_UNIX) as connection, address(folder, GRADER) as grader:
+    with socket.socket(socket.AF_UNIX) as connection, address(folder, PROFILER) as profiler:
         # The script may have set a default, and a large file takes long to copy.
         connection.settimeout(None)
-        connection.connect(grader)
+        connection.connect(profiler)
         connection.sendall(json.dumps({request: argument}).encode() + b"\n")
         connection.recv(1)

@@ -1,7 +1,7 @@
 """Lets the job read from the Hugging Face hub and `torch.hub`, and has what it downloads kept.
 
 A download goes to the private copy, like any other write. The moment that the library has finished
-it, and before the script can change it, the grader is asked to add it to the real cache.
+it, and before the script can change it, the profiler is asked to add it to the real cache.
 """
 
 import functools
@@ -32,7 +32,7 @@ class Downloads:
             # Again, since the script may have named a mirror.
             "huggingface_hub": lambda _: self.set_variables(),
             "huggingface_hub.file_download": self.watch_hugging_face,
-            "torch.hub": self.watch_torch_hub,
+            "torch": self.watch_torch_hub,
         }
 
     def set_variables(self) -> None:
@@ -48,9 +48,9 @@ class Downloads:
             os.environ["no_proxy"] = os.environ["NO_PROXY"] = f"127.0.0.1,localhost,{exempt}".rstrip(",")
 
     def keep(self, path: Path) -> None:
-        """The grader leaves alone whatever the real cache has under that name."""
+        """The profiler leaves alone whatever the real cache has under that name."""
         if self.guard.guards_files:
-            channel.ask_the_grader(self.guard.folder, "Keep", str(path.absolute()))
+            channel.ask_the_profiler(self.guard.folder, "Keep", str(path.absolute()))
 
     def watch_hugging_face(self, module: ModuleType) -> None:
         download = module.hf_hub_download
@@ -80,8 +80,11 @@ class Downloads:
             if ref.is_file() and ref.read_bytes() == commit.encode():
                 self.keep(ref)
 
-    def watch_torch_hub(self, hub: ModuleType) -> None:
-        download, get_repository = hub.download_url_to_file, hub._get_cache_or_reload
+    def watch_torch_hub(self, torch: ModuleType) -> None:
+        from ..torch_internals import GET_HUB_REPOSITORY
+
+        hub = torch.hub
+        download, get_repository = hub.download_url_to_file, getattr(*GET_HUB_REPOSITORY)
 
         @functools.wraps(download)
         def download_and_keep(url: str, dst: str, *args: Any, **kwargs: Any) -> None:
@@ -101,9 +104,8 @@ class Downloads:
                 self.keep(Path(folder))
             return folder
 
-        vars(hub).update(
-            urlopen=self.urlopen, download_url_to_file=download_and_keep, _get_cache_or_reload=get_and_keep
-        )
+        vars(hub).update(urlopen=self.urlopen, download_url_to_file=download_and_keep)
+        setattr(*GET_HUB_REPOSITORY, get_and_keep)
 
     def urlopen(self, request: str | urllib.request.Request) -> Any:
         if isinstance(request, str):

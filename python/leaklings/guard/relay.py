@@ -61,7 +61,7 @@ class Handler(BaseHTTPRequestHandler):
             self.refuse()
 
     def refuse(self) -> None:
-        channel.ask_the_grader(self.folder, "Refused", f"{self.command} {self.url().partition('?')[0]}")
+        channel.ask_the_profiler(self.folder, "Refused", f"{self.command} {self.url().partition('?')[0]}")
         self.send_error(403, "Leaklings lets a job only read from the hub, unless it has --allow-network")
 
     do_PUT = do_PATCH = do_DELETE = refuse

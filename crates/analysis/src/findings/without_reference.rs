@@ -1,8 +1,8 @@
 //! The rules for a user's own job, which has no reference to be held to.
 
 use super::{Counter, Finding, Measure, Thirds, Verdict};
-use record::script::{Ending, Reach, SceneKind, StepKind, Variable};
-use record::{Block, Curve, Link, Record, Scene, format_bytes};
+use record::script::{Ending, Reach, StepKind, Variable};
+use record::{Block, Capture, Curve, Link, Moment, Record, format_bytes};
 
 /// Bytes a step that a library may keep on the host, for its logs and its caches of types.
 const HEAP_BOOKKEEPING: f64 = 4096.0;
@@ -17,10 +17,11 @@ pub fn findings(record: &Record) -> Vec<Finding> {
     if !is_generating(record) {
         findings.extend(growth(&record.curve));
     }
-    let end = record.scenes.iter().find(|scene| scene.kind == Some(SceneKind::End));
+    let end = record.capture_at(Moment::End);
     // A snapshot cannot tell what reaches a block.
     findings.extend(
-        end.filter(|_| record.script.is_some()).and_then(|scene| left_behind(scene, &record.curve)),
+        end.filter(|_| record.script.is_some())
+            .and_then(|capture| left_behind(capture, &record.curve)),
     );
     findings
 }
@@ -130,15 +131,16 @@ pub fn is_left_behind(variable: &Variable) -> bool {
 }
 
 /// Whether a block is in use, though none of the script's variables reaches it.
-fn is_out_of_reach(block: &Block, scene: &Scene) -> bool {
-    let variable = block.root.and_then(|root| scene.roots.get(root)?.variable.as_ref());
+fn is_out_of_reach(block: &Block, capture: &Capture) -> bool {
+    let variable = block.root.and_then(|root| capture.roots.get(root)?.variable.as_ref());
     let is_a_tensors = block.origin.as_ref().is_some_and(|origin| !origin.file.is_empty());
     is_a_tensors && block.link != Link::Workspace && variable.is_none_or(is_left_behind)
 }
 
-fn left_behind(scene: &Scene, curve: &Curve) -> Option<Finding> {
+fn left_behind(capture: &Capture, curve: &Curve) -> Option<Finding> {
     let judge = |device: usize| {
-        let blocks = scene.devices[device].blocks().filter(|block| is_out_of_reach(block, scene));
+        let blocks =
+            capture.devices[device].blocks().filter(|block| is_out_of_reach(block, capture));
         let left: u64 = blocks.map(|block| block.requested).sum();
         let peak = curve.highest(|sample| {
             let counters = sample.device(device);
@@ -146,7 +148,7 @@ fn left_behind(scene: &Scene, curve: &Curve) -> Option<Finding> {
         });
         let message = format!(
             "{} is left behind: at the end, none of the script's variables reaches {} of it.",
-            Counter::Requested.subject(device, scene.devices.len()),
+            Counter::Requested.subject(device, capture.devices.len()),
             format_bytes(left)
         );
         let figure = left as f64;
@@ -155,5 +157,5 @@ fn left_behind(scene: &Scene, curve: &Curve) -> Option<Finding> {
             Some(Measure { counter: Counter::Requested, device, figure, limit, climb: None });
         (figure > limit).then_some(Finding { verdict: Verdict::LeftBehind, message, measure })
     };
-    (0..scene.devices.len()).find_map(judge)
+    (0..capture.devices.len()).find_map(judge)
 }

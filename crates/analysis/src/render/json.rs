@@ -35,7 +35,7 @@ pub fn job(report: &Report<'_>) -> Value {
 
 pub fn explained(explanation: &Explanation) -> Value {
     let moment = match explanation.moment {
-        Moment::LastStep | Moment::Heap { .. } => "after_step",
+        Moment::AfterStep { .. } | Moment::Heap { .. } => "after_step",
         Moment::End => "end",
         Moment::Allocated { .. } | Moment::Reserved { .. } => "peak",
         Moment::OutOfMemory => "out_of_memory",
@@ -43,7 +43,7 @@ pub fn explained(explanation: &Explanation) -> Value {
     json!({
         "finding": explanation.finding,
         "moment": moment,
-        "steps": explanation.scene.steps,
+        "steps": explanation.capture.steps,
         "device": explanation.device,
         "counters": explanation.on_device().counters,
         "holders": explanation.holders,

@@ -32,19 +32,23 @@ impl Frame {
             || self.file == "<stdin>"
     }
 
+    /// In the profiler's kit, or installed by pip.
+    fn is_the_probes(&self) -> bool {
+        ["/leaklings_probe/", "-packages/leaklings/"].iter().any(|it| self.file.contains(it))
+    }
+
     /// A snapshot that the engine has written has Rust's files.
     fn is_own(&self) -> bool {
-        const NOT_OWN: [&str; 7] = [
+        const NOT_OWN: [&str; 6] = [
             "/site-packages/",
             "/dist-packages/",
             "/lib/python3",
             "/Lib/",
             "/torchinductor_",
             "/torch/nn/",
-            "/leaklings_probe/",
         ];
         let is_code = self.is_python() || self.file.ends_with(".rs");
-        is_code && !NOT_OWN.iter().any(|folder| self.file.contains(folder))
+        is_code && !self.is_the_probes() && !NOT_OWN.iter().any(|folder| self.file.contains(folder))
     }
 
     /// `addmm` for `at::_ops::addmm::call(…)`.
@@ -65,9 +69,7 @@ impl Stack {
             .iter()
             .any(|frame| frame.function.contains("autograd::Engine::evaluate_function"));
         let op = inner.iter().rev().find_map(|frame| frame.op());
-        let library = inner
-            .iter()
-            .find(|frame| frame.is_python() && !frame.file.contains("/leaklings_probe/"));
+        let library = inner.iter().find(|frame| frame.is_python() && !frame.is_the_probes());
         let op = match (op, library) {
             _ if is_backward => "backward".to_owned(),
             (Some(op), _) => op.trim_matches('_').to_owned(),

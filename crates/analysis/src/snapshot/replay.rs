@@ -5,12 +5,12 @@
 
 use super::frames::UNRECORDED;
 use super::{Event, Snapshot, State, steps};
-use crate::findings::{Finding, Verdict, without_reference};
-use crate::why::{Diagnosis, FollowUp, Input, Timeline};
+use crate::findings::{Finding, Verdict};
+use crate::why::{Diagnosis, Input, Timeline, request_for_job};
 use record::ActionKind::{self, Allocate, Free, OutOfMemory, Release, Reserve};
-use record::script::SceneKind;
 use record::{
-    Action, Block, Counters, Curve, DeviceScene, Link, Record, Root, Sample, Scene, Segment,
+    Allocation, Block, Capture, Counters, Curve, DeviceCapture, Framework, Link, Moment, Record,
+    Root, Sample, Segment,
 };
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -35,16 +35,15 @@ impl Snapshot {
         let devices =
             self.segments.iter().map(|segment| segment.device + 1).chain([self.traces.len()]).max();
         let replays = (0..devices.unwrap_or(0)).map(|device| Replay::new(self, device));
-        let fullest =
-            replays.rev().max_by_key(|replay| (replay.shortage().is_some(), replay.peak().1));
+        let fullest = replays.rev().max_by_key(|replay| (replay.oom().is_some(), replay.peak().1));
         let replay = fullest.expect("a snapshot has a segment or an event");
 
         let mut record = Record {
             curve: replay.curve(&steps::boundaries(replay.trace, &self.updates)),
             ..Record::default()
         };
-        record.scenes = replay.scenes(&record);
-        let ending = replay.shortage().map(|_| Finding {
+        record.captures = replay.captures(&record);
+        let ending = replay.oom().map(|_| Finding {
             verdict: Verdict::OutOfMemory,
             message: "The device ran out of memory.".to_owned(),
             measure: None,
@@ -91,8 +90,14 @@ impl<'a> Replay<'a> {
         levels.rev().max_by_key(|(_, requested)| *requested).unwrap_or_default()
     }
 
+    /// After how many events the most is first reserved.
+    fn most_reserved(&self) -> usize {
+        let levels = self.levels.iter().enumerate().rev();
+        levels.max_by_key(|(_, (_, reserved))| *reserved).map_or(0, |(events, _)| events)
+    }
+
     /// A request that failed, and after which the program allocated nothing more.
-    fn shortage(&self) -> Option<usize> {
+    fn oom(&self) -> Option<usize> {
         let last =
             self.trace.iter().rposition(|event| matches!(event.kind, Allocate | OutOfMemory))?;
         (self.trace[last].kind == OutOfMemory).then_some(last)
@@ -126,12 +131,7 @@ impl<'a> Replay<'a> {
         let starts = std::iter::once(&0).chain(boundaries);
         let samples = starts.zip(boundaries).map(|(&from, &to)| self.sample(from, to)).collect();
         let end = self.sample(boundaries.last().copied().unwrap_or(0), self.trace.len());
-        Curve {
-            samples,
-            end: Some(end),
-            out_of_memory: self.shortage().is_some(),
-            failed_request: None,
-        }
+        Curve { samples, end: Some(end), out_of_memory: self.oom().is_some(), failed_request: None }
     }
 
     fn timeline(&self) -> Option<Timeline> {
@@ -163,43 +163,34 @@ impl<'a> Replay<'a> {
         Some(Timeline { curve: self.curve(&ends), duration })
     }
 
-    fn scenes(&self, record: &Record) -> Vec<Scene> {
-        let mut scenes = vec![self.scene(SceneKind::End, self.trace.len(), None)];
+    /// Those that a script's two runs would take.
+    fn captures(&self, record: &Record) -> Vec<Capture> {
+        let end = self.trace.len();
+        let mut captures = vec![self.capture(Moment::End, end, None)];
         if self.trace.is_empty() {
-            return scenes;
+            return captures;
         }
-        let (peak, _) = self.peak();
-        scenes.push(self.scene(SceneKind::Peak, peak, peak.checked_sub(1)));
-        scenes.extend(
-            self.shortage().map(|index| self.scene(SceneKind::OutOfMemory, index, Some(index))),
-        );
-        if without_reference::cache_matters(&record.curve, self.device) {
-            let levels = self.levels.iter().enumerate().rev();
-            let (most, _) =
-                levels.max_by_key(|(_, (_, reserved))| *reserved).expect("there is a level");
-            // The event after a new segment is the block that it was for.
-            scenes.push(self.scene(
-                SceneKind::PeakReserved,
-                (most + 1).min(self.trace.len()),
-                None,
-            ));
-        }
+        captures.extend(self.oom().map(|at| self.capture(Moment::OutOfMemory, at, Some(at))));
         let boundaries = steps::boundaries(self.trace, &self.snapshot.updates);
-        for (kind, step) in
-            [SceneKind::EarlyStep, SceneKind::LastStep].into_iter().zip(FollowUp::of(record).steps)
-        {
-            scenes.push(self.scene(kind, boundaries[step], None));
+        for moment in request_for_job(record).moments {
+            let (events, allocation) = match moment {
+                Moment::AfterStep { step } => (boundaries[step], None),
+                // The event after a new segment is the block that it was for.
+                Moment::Reserved { .. } => ((self.most_reserved() + 1).min(end), None),
+                _ => (self.peak().0, self.peak().0.checked_sub(1)),
+            };
+            captures.push(self.capture(moment, events, allocation));
         }
-        scenes
+        captures
     }
 
-    /// The blocks and the segments after this many events. `request` is the index of an event.
-    fn scene(&self, kind: SceneKind, events: usize, request: Option<usize>) -> Scene {
+    /// The blocks and the segments after this many events. `allocation` is the index of an event.
+    fn capture(&self, moment: Moment, events: usize, allocation: Option<usize>) -> Capture {
         let stacks = &self.snapshot.stacks;
-        let mut scene = Scene { kind: Some(kind), ..Scene::default() };
+        let mut capture = Capture { framework: Framework::PyTorch, moment, ..Capture::default() };
         let (mut blocks, segments) = self.state_after(events);
         let mut device =
-            DeviceScene { counters: self.counters(events, events), ..DeviceScene::default() };
+            DeviceCapture { counters: self.counters(events, events), ..DeviceCapture::default() };
         for (number, (start, size)) in (0..).zip(segments) {
             let mut segment =
                 Segment { number, size, small: size == SMALL_SEGMENT, blocks: Vec::new() };
@@ -208,7 +199,7 @@ impl<'a> Replay<'a> {
             );
             for address in inside {
                 let live = blocks.remove(&address).expect("it was just listed");
-                add_block(&mut segment, address - start, live, &mut scene.roots, stacks);
+                add_block(&mut segment, address - start, live, &mut capture.roots, stacks);
             }
             add_hole(&mut segment, size);
             device.segments.push(segment);
@@ -217,24 +208,18 @@ impl<'a> Replay<'a> {
         for live in blocks.into_values() {
             let mut segment =
                 Segment { number: 0, size: live.size, small: false, blocks: Vec::new() };
-            add_block(&mut segment, 0, live, &mut scene.roots, stacks);
+            add_block(&mut segment, 0, live, &mut capture.roots, stacks);
             device.segments.push(segment);
         }
-        scene.devices.resize(self.device, DeviceScene::default());
-        scene.devices.push(device);
-        if let Some(event) = request.map(|index| self.trace[index]) {
-            let origin = stacks[event.stack].origin();
-            scene.request = Some(Action {
-                kind: event.kind,
-                device: self.device,
-                segment: 0,
-                offset: 0,
-                size: event.size,
-                origin,
-            });
-            scene.callers = stacks[event.stack].callers();
-        }
-        scene
+        capture.devices.resize(self.device, DeviceCapture::default());
+        capture.devices.push(device);
+        capture.allocation = allocation.map(|index| self.trace[index]).map(|event| Allocation {
+            device: self.device,
+            size: Some(event.size),
+            origin: stacks[event.stack].origin(),
+            callers: stacks[event.stack].callers(),
+        });
+        capture
     }
 
     /// The blocks in use and the segments' sizes, by address.

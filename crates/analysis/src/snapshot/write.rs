@@ -3,12 +3,12 @@
 use super::frames::{Frame, Stack};
 use super::pickle::Pickler;
 use super::{Block, Event, Segment, Snapshot, State};
-use record::{ActionKind, Origin, Scene};
+use record::{ActionKind, Capture, Origin};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
-/// Of one of the engine's scenes. `locate` gives the path under which the viewer is to show a source file.
-pub fn write(scene: &Scene, locate: &dyn Fn(&str) -> String) -> Vec<u8> {
+/// Of one of the engine's captures. `locate` gives the path under which the viewer is to show a source file.
+pub fn write(capture: &Capture, locate: &dyn Fn(&str) -> String) -> Vec<u8> {
     let mut stacks = vec![Stack { op: String::new(), own_frames: Vec::new() }];
     let mut numbers = HashMap::new();
     let mut stack_of = |origin: &Origin| {
@@ -25,7 +25,7 @@ pub fn write(scene: &Scene, locate: &dyn Fn(&str) -> String) -> Vec<u8> {
 
     let mut segments = Vec::new();
     let mut traces = Vec::new();
-    for (device, own) in scene.devices.iter().enumerate() {
+    for (device, own) in capture.devices.iter().enumerate() {
         for segment in &own.segments {
             let block = |block: &record::Block| Block {
                 address: address(segment.number, block.offset),

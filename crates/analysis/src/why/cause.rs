@@ -52,7 +52,7 @@ impl Cause {
         match (explanation.moment, counter) {
             (_, Some(Counter::HostHeap)) => Some(Self::HostCache),
             (_, Some(Counter::Reserved)) => Some(Self::GrowingSizes),
-            (Moment::LastStep | Moment::End, _) => {
+            (Moment::AfterStep { .. } | Moment::End, _) => {
                 let largest = suspects.next()?;
                 Self::of_path(largest).or_else(|| Self::of_growth(largest))
             }
@@ -120,7 +120,7 @@ impl Cause {
 impl Explanation {
     /// Whether a notable share of the memory is saved for a backward that does not come.
     pub fn has_needless_graph(&self) -> bool {
-        self.scene.saved_in_vain > notable_bytes(self)
+        self.capture.unused_saved_bytes > notable_bytes(self)
     }
 }
 

@@ -1,9 +1,10 @@
 //! All that is found out about a user's own job, from its script or from a snapshot of it.
 
-use super::{Cause, Explanation, HeapGrowth, Split, holders, suspect_the_growing};
+use super::question::peak;
+use super::{Cause, Explanation, HeapGrowth, Question, Split, explain};
 use crate::findings::{Counter, Finding, Verdict, without_reference};
-use record::script::{Ending, SceneKind, Script};
-use record::{Aftermath, Block, Curve, Link, Moment, Record, Scene, Segment};
+use record::script::{Ending, Script};
+use record::{Curve, Moment, Record};
 use serde::Serialize;
 
 pub enum Input {
@@ -57,52 +58,24 @@ pub struct Summary {
     pub end_reserved: Option<u64>,
 }
 
-/// The moments that have to be looked at, once the whole curve is known.
-pub struct FollowUp {
-    pub device: usize,
-    /// An early step and the last, if something grows.
-    pub steps: Vec<usize>,
-    pub allocated: u64,
-    pub reserved: Option<u64>,
-}
-
-impl FollowUp {
-    pub fn of(record: &Record) -> Self {
-        let curve = &record.curve;
-        let device = without_reference::fullest_device(curve);
-        let has_holders = |counter| matches!(counter, Counter::Requested | Counter::Nodes);
-        let grows = without_reference::findings(record).iter().any(|finding| {
-            finding.verdict == Verdict::Grows
-                && finding.measure.is_some_and(|it| has_holders(it.counter))
-        });
-        let last = curve.last_step();
-        Self {
-            device,
-            steps: if grows { vec![last / 3, last] } else { Vec::new() },
-            allocated: Counter::Allocated.highest(curve, device),
-            reserved: without_reference::cache_matters(curve, device)
-                .then(|| Counter::Reserved.highest(curve, device)),
-        }
-    }
-}
-
 impl Diagnosis {
-    /// The record has the scenes of the follow-up too. `ending` is for an input that is no script.
+    /// The record has the captures of the second run too. `ending` is for an input that is no script.
     pub fn new(name: String, input: Input, record: Record, ending: Option<Finding>) -> Self {
         let findings =
             Vec::from_iter(ending.into_iter().chain(without_reference::findings(&record)));
         let device = without_reference::fullest_device(&record.curve);
         let is_snapshot = matches!(input, Input::Snapshot { .. });
-        let at = |kind| explain(&record, kind, device, None);
-        let problem = findings.iter().find_map(|finding| explain_finding(&record, finding));
-        let segments = if is_snapshot { at(SceneKind::End) } else { at(SceneKind::PeakReserved) };
+        let at = |moment| explain(&record, Question { finding: None, moment, device }, &[]);
+        let problem = findings.iter().find_map(|it| explain_finding(&record, it, device));
+        let most_reserved = peak(&record.curve, Counter::Reserved, device);
+        let segments = at(if is_snapshot { Moment::End } else { most_reserved });
         let about_segments = |it: &Explanation| match it.moment {
             Moment::OutOfMemory => it.is_fragmented(),
             moment => matches!(moment, Moment::Reserved { .. }),
         };
         Self {
             segments: segments.filter(|_| !problem.as_ref().is_some_and(about_segments)),
-            peak: at(SceneKind::Peak),
+            peak: at(peak(&record.curve, Counter::Allocated, device)),
             curve: record.curve,
             script: record.script,
             name,
@@ -133,8 +106,8 @@ impl Diagnosis {
 
     /// Of the peak, or of the moment when memory ran out. A snapshot does not say what a block is for.
     pub fn split(&self) -> Option<Split> {
-        let shortage = self.problem.as_ref().filter(|it| it.moment == Moment::OutOfMemory);
-        self.script.as_ref().and(self.peak.as_ref().or(shortage)).map(Split::of)
+        let oom = self.problem.as_ref().filter(|it| it.moment == Moment::OutOfMemory);
+        self.script.as_ref().and(self.peak.as_ref().or(oom)).map(Split::of)
     }
 
     pub fn summary(&self) -> Summary {
@@ -161,95 +134,47 @@ impl Diagnosis {
     }
 }
 
-fn explain_finding(record: &Record, finding: &Finding) -> Option<Explanation> {
+fn explain_finding(record: &Record, finding: &Finding, fullest: usize) -> Option<Explanation> {
+    let last_step = record.curve.last_step();
     let counter = finding.measure.map(|measure| measure.counter);
-    let kind = match (finding.verdict, counter) {
-        (Verdict::OutOfMemory, _) => SceneKind::OutOfMemory,
-        (Verdict::LeftBehind, _) => SceneKind::End,
-        (Verdict::Grows, Some(Counter::Reserved)) => SceneKind::PeakReserved,
-        // The host's containers need no scene, but an explanation has one.
-        (Verdict::Grows, Some(Counter::HostHeap)) => SceneKind::Peak,
-        (Verdict::Grows, _) => SceneKind::LastStep,
+    let moment = match (finding.verdict, counter) {
+        (Verdict::OutOfMemory, _) => Moment::OutOfMemory,
+        (Verdict::LeftBehind, _) => Moment::End,
+        (Verdict::Grows, Some(Counter::Reserved)) => {
+            peak(&record.curve, Counter::Reserved, fullest)
+        }
+        // The host's containers need no capture, but an explanation has one.
+        (Verdict::Grows, Some(Counter::HostHeap)) => {
+            peak(&record.curve, Counter::Allocated, fullest)
+        }
+        (Verdict::Grows, _) => Moment::AfterStep { step: last_step },
         _ => return None,
     };
     let device = finding.measure.map_or(0, |measure| measure.device);
-    let mut explanation = explain(record, kind, device, Some(finding.clone()))?;
-    if counter == Some(Counter::HostHeap) {
-        explanation.moment = Moment::Heap { step: record.curve.last_step() };
-        for growth in record.script.iter().flat_map(|script| &script.host) {
-            let path = Some(growth.path.clone());
-            let lines = growth.places.clone();
-            explanation.heap.push(HeapGrowth {
-                bytes: growth.bytes_per_step,
-                blocks: 1,
-                lines,
-                path,
-            });
+    let question = Question { finding: Some(finding.clone()), moment, device };
+    let mut explanation = explain(record, question, &[])?;
+
+    if moment == Moment::End {
+        // Unlike an exercise's, a script's variables are still alive at its end, and are no leak.
+        for holder in &mut explanation.holders {
+            holder.suspect = holder.variable.as_ref().is_none_or(without_reference::is_left_behind);
         }
-        explanation.heap.sort_by_key(|growth| std::cmp::Reverse(growth.bytes));
+    }
+    if counter == Some(Counter::HostHeap) {
+        explanation.moment = Moment::Heap { step: last_step, last_step };
+        explanation.heap = record.script.as_ref().map(host_growth).unwrap_or_default();
     }
     Some(explanation)
 }
 
-fn explain(
-    record: &Record,
-    kind: SceneKind,
-    device: usize,
-    finding: Option<Finding>,
-) -> Option<Explanation> {
-    let of_kind = |kind| record.scenes.iter().find(|scene| scene.kind == Some(kind));
-    let mut scene = of_kind(kind)?.clone();
-    let device = scene.request.as_ref().map_or(device, |request| request.device);
-    let counters = scene.devices.get(device)?.counters;
-    let moment = match kind {
-        SceneKind::EarlyStep | SceneKind::LastStep => Moment::LastStep,
-        SceneKind::Peak => Moment::Allocated { device, bytes: counters.peak_allocated },
-        SceneKind::PeakReserved => Moment::Reserved { device, bytes: counters.peak_reserved },
-        SceneKind::OutOfMemory => Moment::OutOfMemory,
-        SceneKind::End => Moment::End,
-    };
-
-    let mut holders = match kind {
-        SceneKind::Peak => {
-            holders::fold(&with_scratch(&mut scene, device), device, &Aftermath::default())
-        }
-        _ => holders::fold(&scene, device, &Aftermath::default()),
-    };
-    if let Some(early) = of_kind(SceneKind::EarlyStep).filter(|_| kind == SceneKind::LastStep) {
-        suspect_the_growing(&mut holders, &holders::fold(early, device, &Aftermath::default()));
-    }
-    for holder in holders.iter_mut().filter(|_| kind == SceneKind::End && finding.is_some()) {
-        holder.suspect = holder.variable.as_ref().is_none_or(without_reference::is_left_behind);
-    }
-    Some(Explanation { finding, moment, device, scene, holders, heap: Vec::new() })
-}
-
-/// A census is taken when an op has returned, and has already freed the scratch that made the peak.
-/// This sets the scene's counters back to the peak, and returns a copy with a block for that scratch.
-pub(super) fn with_scratch(scene: &mut Scene, device: usize) -> Scene {
-    let counters = &mut scene.devices[device].counters;
-    let size = counters.peak_requested.saturating_sub(counters.requested);
-    counters.requested += size;
-    counters.allocated = counters.allocated.max(counters.peak_allocated);
-
-    let mut copy = scene.clone();
-    let origin = scene.request.as_ref().map(|request| request.origin.clone());
-    let block = Block {
-        offset: 0,
-        size,
-        requested: size,
-        origin,
-        root: None,
-        link: Link::None,
-        kept_by: Vec::new(),
-    };
-    if size > 0 {
-        copy.devices[device].segments.push(Segment {
-            number: 0,
-            size,
-            small: false,
-            blocks: vec![block],
-        });
-    }
-    copy
+/// The libraries' containers that grow, fastest first.
+fn host_growth(script: &Script) -> Vec<HeapGrowth> {
+    let mut rows = Vec::from_iter(script.host.iter().map(|growth| HeapGrowth {
+        bytes: growth.bytes_per_step,
+        blocks: 1,
+        lines: growth.places.clone(),
+        path: Some(growth.path.clone()),
+    }));
+    rows.sort_by_key(|row| std::cmp::Reverse(row.bytes));
+    rows
 }

@@ -1,9 +1,9 @@
-//! Folds a scene's blocks into holders: the tensors that were made in one place and kept in one way.
+//! Folds a capture's blocks into holders: the tensors that were made in one place and kept in one way.
 
 use super::Global;
 use super::sharing::Sharing;
 use record::script::{Reach, Variable};
-use record::{Aftermath, Block, Link, Origin, Place, Root, Scene, Whereabouts, Within};
+use record::{Block, Capture, Link, Origin, Place, RetainerPath, Root, TeardownReport, Within};
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -115,7 +115,7 @@ struct Group<'a> {
     key: Key<'a>,
     /// That of its first handle or block.
     origin: &'a Origin,
-    /// Indices into the scene's roots.
+    /// Indices into the capture's roots.
     roots: Vec<usize>,
     /// By how they are kept, and by whether they are shared.
     parts: BTreeMap<(How, bool), Vec<Held<'a>>>,
@@ -137,18 +137,18 @@ impl<'a> Groups<'a> {
 }
 
 /// The holders of one device's blocks, largest first. With the workspace, they add up to `requested`.
-pub fn fold(scene: &Scene, device: usize, aftermath: &Aftermath) -> Vec<Holder> {
-    let fates = Fates::new(aftermath);
+pub fn fold(capture: &Capture, device: usize, teardown: &TeardownReport) -> Vec<Holder> {
+    let fates = Fates::new(teardown);
     let mut groups = Groups::default();
     let mut group_of_root = Vec::new();
-    for (index, root) in scene.roots.iter().enumerate() {
+    for (index, root) in capture.roots.iter().enumerate() {
         let number = groups.number_of(fates.key(root), &root.origin);
         groups.all[number].roots.push(index);
         group_of_root.push(number);
     }
 
-    let sharing = Sharing::new(scene, &group_of_root);
-    let segments = scene.devices.get(device).into_iter().flat_map(|device| &device.segments);
+    let sharing = Sharing::new(capture, &group_of_root);
+    let segments = capture.devices.get(device).into_iter().flat_map(|device| &device.segments);
     for block in segments.flat_map(|segment| &segment.blocks) {
         let Some(made_by) = &block.origin else { continue };
         let Some(how) = How::of(&block.link, made_by) else { continue };
@@ -160,7 +160,7 @@ pub fn fold(scene: &Scene, device: usize, aftermath: &Aftermath) -> Vec<Holder> 
         groups.all[number].parts.entry((how, other.is_some())).or_default().push((block, other));
     }
 
-    let holders = groups.all.iter().map(|group| group.holder(scene, &groups, &fates));
+    let holders = groups.all.iter().map(|group| group.holder(capture, &groups, &fates));
     let mut holders: Vec<_> =
         holders.filter(|holder| holder.bytes > 0 || holder.nodes > 0).collect();
     holders.sort_by(|a, b| (b.bytes, b.nodes, &a.origin).cmp(&(a.bytes, a.nodes, &b.origin)));
@@ -247,32 +247,32 @@ impl Part {
 }
 
 impl Group<'_> {
-    fn holder(&self, scene: &Scene, groups: &Groups<'_>, fates: &Fates<'_>) -> Holder {
+    fn holder(&self, capture: &Capture, groups: &Groups<'_>, fates: &Fates<'_>) -> Holder {
         let parts =
             self.parts.iter().map(|((how, _), blocks)| Part::of(how, blocks, &self.key, groups));
         let mut parts: Vec<_> = parts.collect();
         parts.sort_by_key(|part| std::cmp::Reverse(part.bytes));
         let unshared = parts.iter().filter(|part| part.shared_with.is_none());
 
-        let roots = || self.roots.iter().map(|&index| &scene.roots[index]);
+        let roots = || self.roots.iter().map(|&index| &capture.roots[index]);
         let cycle = roots().find_map(|root| fates.cycles.get(&root.id)).map(|cycle| Cycle {
             role: cycle.role.clone(),
             name: cycle.name.clone(),
             origin: cycle.origin.clone(),
             holds_its_owner: cycle.held_its_owner,
         });
-        // A variable's tensors may come from several lines. That of its largest speaks for them.
+        // A variable's tensors may come from several lines. The holder gets the line of the largest.
         let blocks = self.parts.values().flatten();
         let largest =
             blocks.max_by_key(|(block, _)| block.requested).and_then(|(block, _)| block.root);
-        let typical = largest.and_then(|index| scene.roots.get(index)).or(roots().next());
+        let typical = largest.and_then(|index| capture.roots.get(index)).or(roots().next());
         let variable = typical.and_then(|root| root.variable.clone());
         let is_beyond_the_collector =
             variable.as_ref().is_some_and(|it| it.collectable == Some(false));
         Holder {
             origin: typical.map_or(self.origin, |root| &root.origin).clone(),
             callers: typical.map(|root| root.callers.clone()).unwrap_or_default(),
-            handles: self.handles_that_count(scene),
+            handles: self.handles_that_count(capture),
             bytes: parts.iter().map(|part| part.bytes).sum(),
             bytes_alone: unshared.map(|part| part.bytes).sum(),
             nodes: roots().map(|root| root.nodes).sum(),
@@ -291,52 +291,47 @@ impl Group<'_> {
 
     /// A handle whose blocks were all given to another holder would make the count and the bytes
     /// disagree.
-    fn handles_that_count(&self, scene: &Scene) -> usize {
+    fn handles_that_count(&self, capture: &Capture) -> usize {
         let mut keepers = HashSet::new();
         for (block, _) in self.parts.values().flatten() {
             keepers.extend(block.kept_by.iter().copied().chain(block.root));
         }
-        let counts = |index: &&usize| keepers.contains(*index) || scene.roots[**index].nodes > 0;
+        let counts = |index: &&usize| keepers.contains(*index) || capture.roots[**index].nodes > 0;
         self.roots.iter().filter(counts).count()
     }
 }
 
-/// The aftermath, by handle.
+/// The teardown report, by handle.
 struct Fates<'a> {
-    whereabouts: HashMap<u64, &'a Whereabouts>,
-    /// In place of those, in a record of release 0.1.
-    held_in: &'a [(Origin, Vec<String>)],
+    retainer_paths: HashMap<u64, &'a RetainerPath>,
     cycles: HashMap<u64, &'a record::Cycle>,
     survivors: HashSet<u64>,
 }
 
 impl<'a> Fates<'a> {
-    fn new(aftermath: &'a Aftermath) -> Self {
-        let mut whereabouts = HashMap::new();
-        for place in &aftermath.whereabouts {
-            whereabouts.extend(place.handles.iter().map(|id| (*id, place)));
+    fn new(teardown: &'a TeardownReport) -> Self {
+        let mut retainer_paths = HashMap::new();
+        for path in &teardown.retainer_paths {
+            retainer_paths.extend(path.handles.iter().map(|id| (*id, path)));
         }
         let mut cycles = HashMap::new();
-        for cycle in &aftermath.cycles {
+        for cycle in &teardown.cycles {
             cycles.extend(cycle.freed.iter().map(|id| (*id, cycle)));
         }
-        let survivors = aftermath.survivors.iter().copied().collect();
-        Self { whereabouts, held_in: &aftermath.held_in, cycles, survivors }
+        let survivors = teardown.survivors.iter().copied().collect();
+        Self { retainer_paths, cycles, survivors }
     }
 
     fn key(&self, root: &'a Root) -> Key<'a> {
         if let Some(Variable { path, reach, .. }) = &root.variable {
             return Key::Variable { path, reach: *reach };
         }
-        let place = self.whereabouts.get(&root.id);
-        // Of the handles from one line, the one still in a local variable says the least.
-        let of_this_line = self.held_in.iter().filter(|(made, _)| *made == root.origin);
-        let longest = of_this_line.map(|(_, types)| types).max_by_key(|types| types.len());
+        let path = self.retainer_paths.get(&root.id);
         Key::Line {
             origin: &root.origin,
             callers: &root.callers,
-            held_in: place.map(|place| &place.types).or(longest).map_or(&[], Vec::as_slice),
-            within: place.map(|place| place.within).unwrap_or_default(),
+            held_in: path.map_or(&[], |path| &path.types),
+            within: path.map(|path| path.within).unwrap_or_default(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Which blocks more than one holder keeps alive. Dropping one of those holders frees none of them.
 
-use record::{Block, Scene};
+use record::{Block, Capture};
 use std::collections::HashMap;
 
 /// For each keeper, the first two holders that reach it. Two are enough to know that it is shared,
@@ -9,9 +9,9 @@ pub struct Sharing(HashMap<usize, Vec<usize>>);
 
 impl Sharing {
     /// `holders` has the number of each root's holder.
-    pub fn new(scene: &Scene, holders: &[usize]) -> Self {
+    pub fn new(capture: &Capture, holders: &[usize]) -> Self {
         let mut holds = HashMap::<usize, Vec<usize>>::new();
-        for &(keeper, held) in &scene.edges {
+        for &(keeper, held) in &capture.edges {
             holds.entry(keeper).or_default().push(held);
         }
         let mut reached_by = HashMap::<usize, Vec<usize>>::new();

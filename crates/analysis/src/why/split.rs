@@ -18,7 +18,7 @@ pub struct Split {
 
 impl Split {
     pub fn of(explanation: &Explanation) -> Self {
-        let roots = &explanation.scene.roots;
+        let roots = &explanation.capture.roots;
         let device = explanation.on_device();
         let mut split = Self { rest: device.counters.requested, ..Self::default() };
         for block in device.blocks() {

@@ -1,8 +1,8 @@
-use super::{Explanation, How, explain, question};
+use super::{Explanation, How, Question, explain};
 use crate::findings::{Counter, Finding, Measure, Verdict};
-use record::{Aftermath, Block, Curve, DeviceScene, HeapBlock, Link, Moment, Origin, Place};
+use record::{Block, Curve, DeviceCapture, HeapBlock, Link, Moment, Origin, Place, TeardownReport};
+use record::{Capture, Record, RetainerPath, Root, Segment, Within};
 use record::{Counters, Sample};
-use record::{Record, Root, Scene, Segment};
 
 const MIB: u64 = 1 << 20;
 
@@ -23,14 +23,14 @@ fn finding(verdict: Verdict, counter: Counter) -> Vec<Finding> {
 }
 
 fn moment(curve: Curve, findings: &[Finding]) -> Option<Moment> {
-    question(&curve, findings, 0).map(|question| question.inquiry.moment)
+    Question::of_exercise(&curve, findings, 0).map(|question| question.moment)
 }
 
 #[test]
 fn each_kind_of_finding_has_its_moment() {
     let of = |verdict| moment(leaking(), &finding(verdict, Counter::Requested));
     let peak = Some(Moment::Allocated { device: 0, bytes: 12 * MIB });
-    assert_eq!(of(Verdict::Grows), Some(Moment::LastStep));
+    assert_eq!(of(Verdict::Grows), Some(Moment::AfterStep { step: 12 }));
     assert_eq!(of(Verdict::LeftBehind), Some(Moment::End));
     assert_eq!(moment(leaking(), &finding(Verdict::PeakTooHigh, Counter::Allocated)), peak);
     assert_eq!(moment(leaking(), &[]), peak);
@@ -45,15 +45,15 @@ fn the_heap_is_traced_in_an_ordinary_step_and_not_where_a_table_doubles() {
         sample.host_heap = step * MIB + if step >= 2 { 3 * MIB / 2 } else { 0 };
     }
     let findings = finding(Verdict::Grows, Counter::HostHeap);
-    assert_eq!(moment(curve, &findings), Some(Moment::Heap { step: 3 }));
+    assert_eq!(moment(curve, &findings), Some(Moment::Heap { step: 3, last_step: 12 }));
 }
 
 fn at(line: u32) -> Origin {
     Origin { file: "train".to_owned(), line, op: "op".to_owned() }
 }
 
-/// A weight from line 1, and this many losses from line 2, each with 100 bytes saved at line 3.
-fn scene(losses: usize) -> Scene {
+/// A weight from line 1, and a loss for each step from line 2, each with 100 bytes saved at line 3.
+fn capture(losses: usize) -> Capture {
     let block = |requested, line, root, link| Block {
         offset: 0,
         size: 512,
@@ -83,21 +83,30 @@ fn scene(losses: usize) -> Scene {
         blocks.push(block(100, 3, Some(root), saved));
     }
     let segments = vec![Segment { number: 0, size: 2 * MIB, small: true, blocks }];
-    let devices = vec![DeviceScene { segments, ..DeviceScene::default() }];
-    Scene { roots, devices, ..Scene::default() }
+    let devices = vec![DeviceCapture { segments, ..DeviceCapture::default() }];
+    Capture { moment: Moment::AfterStep { step: losses }, roots, devices, ..Capture::default() }
 }
 
-fn explained(scenes: Vec<Scene>, aftermath: Aftermath) -> Option<Explanation> {
-    let findings = finding(Verdict::Grows, Counter::Requested);
-    let record = Record { scenes, aftermath, ..Record::default() };
-    explain(question(&leaking(), &findings, 0)?, record.clone(), Some(record), &[])
+fn explained(captures: Vec<Capture>, teardown: TeardownReport) -> Option<Explanation> {
+    let moment = captures.last().map_or(Moment::End, |capture| capture.moment);
+    let record = Record { curve: leaking(), captures, teardown, ..Record::default() };
+    explain(&record, Question { finding: None, moment, device: 0 }, &[])
+}
+
+#[test]
+fn growth_is_compared_with_the_first_step_if_that_is_another() {
+    let after = |step| Moment::AfterStep { step };
+    let moments = |moment| Question { finding: None, moment, device: 0 }.request().moments;
+    assert_eq!(moments(after(12)), [after(1), after(12)]);
+    assert_eq!(moments(after(1)), [after(1)]);
 }
 
 #[test]
 fn the_handles_of_one_line_are_one_holder_and_only_what_grew_is_a_suspect() {
-    let held_in = vec![(at(2), vec![]), (at(2), vec!["Meter".to_owned(), "Vec".to_owned()])];
-    let aftermath = Aftermath { held_in, ..Aftermath::default() };
-    let holders = explained(vec![scene(1), scene(12)], aftermath).unwrap().holders;
+    let types = vec!["Meter".to_owned(), "Vec".to_owned()];
+    let path = RetainerPath { handles: (1..=12).collect(), types, within: Within::Program };
+    let teardown = TeardownReport { retainer_paths: vec![path], ..TeardownReport::default() };
+    let holders = explained(vec![capture(1), capture(12)], teardown).unwrap().holders;
     let [losses, weight] = &holders[..] else { panic!("the workspace is no holder") };
     assert_eq!((losses.handles, losses.bytes, losses.nodes), (12, 12 * 104, 24));
     assert_eq!(losses.held_in, ["Meter", "Vec"]);
@@ -110,8 +119,9 @@ fn a_holder_knows_its_cycle_and_whether_it_was_ever_dropped() {
     let role = "forward hook".to_owned();
     let cycle =
         record::Cycle { role, name: None, origin: at(7), held_its_owner: true, freed: vec![1] };
-    let aftermath = Aftermath { cycles: vec![cycle], survivors: vec![0], ..Aftermath::default() };
-    let holders = explained(vec![scene(1)], aftermath).unwrap().holders;
+    let teardown =
+        TeardownReport { cycles: vec![cycle], survivors: vec![0], ..TeardownReport::default() };
+    let holders = explained(vec![capture(1)], teardown).unwrap().holders;
     let fates: Vec<_> = holders
         .iter()
         .map(|holder| (holder.never_dropped, holder.cycle.as_ref().map(|cycle| cycle.origin.line)))
@@ -120,9 +130,9 @@ fn a_holder_knows_its_cycle_and_whether_it_was_ever_dropped() {
 }
 
 #[test]
-fn a_record_with_no_scene_or_without_the_device_explains_nothing() {
-    assert!(explained(vec![], Aftermath::default()).is_none());
-    assert!(explained(vec![Scene::default()], Aftermath::default()).is_none());
+fn a_record_with_no_capture_or_without_the_device_explains_nothing() {
+    assert!(explained(vec![], TeardownReport::default()).is_none());
+    assert!(explained(vec![Capture::default()], TeardownReport::default()).is_none());
 }
 
 #[test]
@@ -140,8 +150,8 @@ fn heap_blocks_are_folded_by_line_and_add_up_to_the_growth() {
 #[test]
 fn a_block_that_another_holder_reaches_is_not_freed_alone() {
     let alone = |edges: Vec<(usize, usize)>| {
-        let scene = Scene { edges, ..scene(2) };
-        let holders = explained(vec![scene], Aftermath::default()).unwrap().holders;
+        let capture = Capture { edges, ..capture(2) };
+        let holders = explained(vec![capture], TeardownReport::default()).unwrap().holders;
         Vec::from_iter(holders.iter().map(|holder| (holder.bytes, holder.bytes_alone)))
     };
     // One loss holds the other, which is no sharing: they are one holder.

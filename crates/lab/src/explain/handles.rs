@@ -1,16 +1,16 @@
 //! Reads from backtraces where each handle was made, and where it was kept.
 
-use super::scene::origin;
+use super::capture::origin;
 use crate::witness;
 use kindling::inspect;
-use record::{Root, Whereabouts, Within, backtrace};
+use record::{RetainerPath, Root, Within, backtrace};
 use std::collections::{HashMap, HashSet};
 
-/// A backtrace takes most of a millisecond to read. Beyond this many of the newest handles, an older
-/// one is taken to be like the last one read that has its line and its size.
+/// Resolving a backtrace takes most of a millisecond, so only the newest 1,000 are resolved. An older
+/// handle with the same line and size borrows theirs.
 const MOST_READ: usize = 1000;
 
-/// The handles whose backtraces are read, each with all those that it stands for.
+/// The handles whose backtraces are resolved, each with all the handles that share its answer.
 #[derive(Default)]
 pub struct Examined(HashMap<u64, Vec<u64>>);
 
@@ -62,8 +62,9 @@ impl Examined {
         inspect::watch(self.0.keys().copied());
     }
 
-    /// Where those that have died since the last call were kept, read from the drop glue on the stack.
-    pub fn whereabouts(&self, within: Within) -> Vec<Whereabouts> {
+    /// For the handles that have been dropped since the last call. The drop glue on the stack names
+    /// the containers.
+    pub fn retainer_paths(&self, within: Within) -> Vec<RetainerPath> {
         let mut found = Vec::new();
         for (id, trace) in inspect::take_drop_backtraces() {
             let Some(handles) = self.0.get(&id).cloned() else { continue };
@@ -71,7 +72,7 @@ impl Examined {
             let types = backtrace::holder_types(&trace, inspect::holder_name);
             let is_running = types.is_empty() && backtrace::was_dropped_by_engine(&trace);
             let within = if is_running { Within::RunningCall } else { within };
-            found.push(Whereabouts { handles, types, within });
+            found.push(RetainerPath { handles, types, within });
         }
         found
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-const GRADER: &str = "grader.socket";
+const PROFILER: &str = "profiler.socket";
 const PROBE: &str = "probe.socket";
 /// The probe cannot answer at all while the blocked call holds Python's lock.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -39,7 +39,7 @@ pub struct Server(Arc<UnixListener>);
 
 impl Server {
     pub fn start(folder: &Path, answer: impl Fn(Request) + Send + 'static) -> io::Result<Self> {
-        let listener = Arc::new(with_address(folder, GRADER, UnixListener::bind)?);
+        let listener = Arc::new(with_address(folder, PROFILER, UnixListener::bind)?);
         let own = listener.clone();
         thread::spawn(move || {
             for connection in own.incoming().map_while(Result::ok) {

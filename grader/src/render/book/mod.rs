@@ -2,9 +2,9 @@
 //!
 //! An exercise's page includes them by slug, so renumbering touches no page.
 
-pub mod film;
 mod lists;
 mod parts;
+pub mod trace;
 mod twin;
 
 pub use lists::{LISTS, without_course};

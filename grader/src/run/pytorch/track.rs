@@ -13,7 +13,7 @@ use files::{ScratchFolder, shown};
 use profiler::faults::Evidence;
 use profiler::process::{self, Ending, Limits};
 use profiler::self_test;
-use record::{Inquiry, Moment, Record, Settings};
+use record::{CaptureRequest, Moment, Record, Settings};
 use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
@@ -225,15 +225,15 @@ fn run_self_test(toolchain: &Toolchain) -> Result<()> {
     let program = folder.join(PYTORCH.path_of(PYTORCH.entry_file));
     files::create_folder(&folder.join(PYTORCH.source_folder))?;
     files::write(&program, self_test::as_an_exercise())?;
-    let last_step = self_test::STEPS;
+    let moment = Moment::AfterStep { step: self_test::STEPS };
     let settings = serde_json::to_string(&Settings {
         device: "cpu".to_owned(),
         capacities: vec![record::DEFAULT_CAPACITY.0],
         seed: record::DEFAULT_SEED,
         threads: None,
         heap_limit: None,
-        explain: Some(Inquiry { moment: Moment::LastStep, last_step, history: false, stop: true }),
-        film: None,
+        capture: Some(CaptureRequest { moments: vec![moment], ..CaptureRequest::default() }),
+        trace: None,
     })?;
     let arguments = [&program.to_string_lossy(), record::SETTINGS_FLAG, &settings];
     let server = interpreter(Command::new(&toolchain.program), toolchain);
@@ -247,8 +247,8 @@ fn run_self_test(toolchain: &Toolchain) -> Result<()> {
         output.trim_end()
     );
     let text = files::read_text(&folder.join(record::RECORD_FILE))?;
-    let record = Record::parse(&text).unwrap_or_default();
-    self_test::check(&record.curve, record.scenes.last())
+    let record = Record::parse(&text)?;
+    self_test::check(&record.curve, record.capture_at(moment))
 }
 
 /// It is the last of the interpreter's arguments.

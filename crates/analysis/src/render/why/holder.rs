@@ -46,7 +46,7 @@ pub(super) fn lines(page: &Page<'_>, holder: &Holder, above: Option<&Holder>) ->
     lines.extend(page.quote_op(&holder.origin, ""));
 
     let mut branches = callers(page, holder, above);
-    branches.extend(whereabouts(holder));
+    branches.extend(retainer_paths(holder));
     branches.extend(own_parts(page, holder));
     branches.extend(saving(holder));
     let graph = format!("a graph of {}", count(holder.nodes as usize, "node"));
@@ -86,7 +86,7 @@ fn callers<'a>(page: &Page<'_>, holder: &'a Holder, above: Option<&Holder>) -> V
 }
 
 /// What the handles are kept in.
-fn whereabouts(holder: &Holder) -> Option<Branch<'_>> {
+fn retainer_paths(holder: &Holder) -> Option<Branch<'_>> {
     let globals = Vec::from_iter(holder.globals.iter().map(global_name)).join(" or ");
     let code = holder.globals.first().map(|global| Code::Line(&global.place));
     let path = holder.held_in.iter().fold(String::new(), |path, name| path + name + " → ");
@@ -160,7 +160,7 @@ fn saving(holder: &Holder) -> Option<Branch<'static>> {
 
 fn graph_state(page: &Page<'_>, holder: &Holder) -> &'static str {
     let has = |kind: fn(&How) -> bool| holder.parts.iter().any(|part| kind(&part.how));
-    let is_in_mid_step = page.explanation.scene.request.is_some();
+    let is_in_mid_step = page.explanation.capture.allocation.is_some();
     if has(|how| matches!(how, How::Saved { retained: true, .. })) {
         "with what retain_graph kept"
     } else if !has(|how| matches!(how, How::Saved { .. })) {

@@ -164,7 +164,7 @@ fn cycle_text(cycle: &Cycle) -> String {
 fn parameters_without_optimizer(page: &Page<'_>) -> Vec<Line> {
     let mut by_line = BTreeMap::<&Origin, usize>::new();
     // A checkpoint makes its input a leaf for a moment, which is no parameter.
-    let roots = page.explanation.scene.roots.iter().filter(|root| root.origin.op != "checkpoint");
+    let roots = page.explanation.capture.roots.iter().filter(|root| root.origin.op != "checkpoint");
     for root in roots.filter(|root| root.lacks_optimizer) {
         *by_line.entry(&root.origin).or_default() += 1;
     }

@@ -5,7 +5,7 @@ use crate::render::{Line, Tone};
 use std::cmp::Reverse;
 
 pub(super) fn lines(page: &Page<'_>) -> Vec<Line> {
-    let mut callbacks = Vec::from_iter(&page.explanation.scene.callbacks);
+    let mut callbacks = Vec::from_iter(&page.explanation.capture.callbacks);
     callbacks.retain(|(_, alive)| *alive > 1);
     callbacks.sort_by_key(|(_, alive)| Reverse(*alive));
 

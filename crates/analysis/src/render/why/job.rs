@@ -172,28 +172,28 @@ impl Report<'_> {
                 }
             }
             Moment::Reserved { .. } => lines.extend(segments::lines(&page)),
-            Moment::OutOfMemory => lines.extend(self.shortage(&page)),
+            Moment::OutOfMemory => lines.extend(self.oom(&page)),
             _ => lines.extend(paths::lines(&page)),
         }
         lines
     }
 
     /// The holders, and the sum that shows why the request failed.
-    fn shortage(&self, page: &Page<'_>) -> Vec<Line> {
-        let Explanation { scene, .. } = page.explanation;
+    fn oom(&self, page: &Page<'_>) -> Vec<Line> {
+        let Explanation { capture, .. } = page.explanation;
         let mut lines = paths::lines(page);
         lines.extend(segments::unusable(page));
-        let Some(request) = &scene.request else { return lines };
+        let Some(request) = &capture.allocation else { return lines };
         lines.extend(page.row(
             Tone::Bad,
-            request.size,
+            capture.bytes_wanted(),
             &format!("more was wanted by {}", place(&request.origin)),
         ));
-        lines.extend(Quoter::new(page).stack(&request.origin, &scene.callers));
+        lines.extend(Quoter::new(page).stack(&request.origin, &request.callers));
 
         let device = page.explanation.on_device();
         let [allocated, unusable, wanted] =
-            [device.counters.allocated, device.free_bytes(), request.size];
+            [device.counters.allocated, device.free_bytes(), capture.bytes_wanted()];
         let sum = format!(
             "{} allocated + {} reserved but unusable + {} wanted = {}, which is more than it could have.",
             format_bytes(allocated),
@@ -212,22 +212,22 @@ impl Report<'_> {
     }
 
     fn moment(&self, explanation: &Explanation) -> String {
-        let Explanation { moment, scene, device, .. } = explanation;
+        let Explanation { moment, capture, device, .. } = explanation;
         let on =
-            if scene.devices.len() > 1 { format!(" on device {device}") } else { String::new() };
+            if capture.devices.len() > 1 { format!(" on device {device}") } else { String::new() };
         let last = self.diagnosis.curve.last_step();
-        let during = match scene.steps {
+        let during = match capture.steps {
             Some(done) if done < last => format!(", during step {}", done + 1),
             Some(done) if done > 0 => format!(", after step {done}"),
             _ => String::new(),
         };
-        let running = scene
-            .request
+        let running = capture
+            .allocation
             .as_ref()
             .map(|it| format!(", in {}", place(&it.origin)))
             .unwrap_or_default();
         match moment {
-            Moment::LastStep => format!("After step {last}{on}, what has been growing:"),
+            Moment::AfterStep { .. } => format!("After step {last}{on}, what has been growing:"),
             Moment::Heap { .. } => "On the host, what has been growing:".to_owned(),
             Moment::End => format!("At the end{on}:"),
             Moment::Allocated { .. } => format!("At the peak{on}{during}{running}:"),

@@ -67,8 +67,8 @@ impl Report<'_> {
         };
         let mut lines = Vec::new();
         let died_of_it = usize::from(matches!(script.ending, Ending::OutOfMemory { .. }));
-        if script.shortages > died_of_it {
-            let caught = count(script.shortages - died_of_it, "time");
+        if script.ooms > died_of_it {
+            let caught = count(script.ooms - died_of_it, "time");
             lines.extend(Tone::Plain.wrapped(
                 "· ",
                 &format!("It ran out of memory {caught}, and went on."),

@@ -15,7 +15,7 @@ pub use segments::pin_text;
 use super::{Line, Tone};
 use crate::findings::Counter;
 use crate::why::Explanation;
-use record::{Moment, Origin, Place, format_bytes};
+use record::{Framework, Moment, Origin, Place, format_bytes};
 
 /// The width of the column of sizes, with the gap after it.
 const MARGIN: usize = 11;
@@ -88,7 +88,7 @@ struct Page<'a> {
 
 impl Page<'_> {
     fn lines(&self, last_step: usize) -> Vec<Line> {
-        let Explanation { moment, scene, .. } = self.explanation;
+        let Explanation { moment, capture, .. } = self.explanation;
         let mut lines = Tone::Heading.wrapped("", &self.heading(last_step), self.width);
         lines.extend(match moment {
             _ if self.counter() == Some(Counter::Hooks) => hooks::lines(self),
@@ -98,9 +98,9 @@ impl Page<'_> {
             Moment::OutOfMemory => [self.holders(), segments::unusable(self)].concat(),
             _ => self.holders(),
         });
-        if let (Moment::OutOfMemory, Some(request)) = (moment, &scene.request) {
+        if let (Moment::OutOfMemory, Some(request)) = (moment, &capture.allocation) {
             let text = format!("more was wanted by {}", place(&request.origin));
-            lines.extend(self.row(Tone::Bad, request.size, &text));
+            lines.extend(self.row(Tone::Bad, capture.bytes_wanted(), &text));
             lines.extend(self.quote_op(&request.origin, ""));
         }
         lines
@@ -108,9 +108,9 @@ impl Page<'_> {
 
     /// Python can be asked which variable leads to a block. For Rust, that is worked out.
     fn holders(&self) -> Vec<Line> {
-        match self.explanation.scene.kind {
-            Some(_) => paths::lines(self),
-            None => holders::lines(self),
+        match self.explanation.capture.framework {
+            Framework::PyTorch => paths::lines(self),
+            Framework::Kindling => holders::lines(self),
         }
     }
 
@@ -121,30 +121,30 @@ impl Page<'_> {
 
     /// Which moment this is.
     fn heading(&self, last_step: usize) -> String {
-        let Explanation { moment, scene, device, .. } = self.explanation;
+        let Explanation { moment, capture, device, .. } = self.explanation;
         let on =
-            if scene.devices.len() > 1 { format!(" on device {device}") } else { String::new() };
-        let last = scene.steps.unwrap_or(0);
-        let during = match scene.steps {
+            if capture.devices.len() > 1 { format!(" on device {device}") } else { String::new() };
+        let last = capture.steps.unwrap_or(0);
+        let during = match capture.steps {
             None => "before the first step".to_owned(),
             Some(done) if done < last_step => format!("during step {}", done + 1),
             Some(_) => "after the last step".to_owned(),
         };
-        let running = match &scene.request {
+        let running = match &capture.allocation {
             Some(request) => format!(", in {}", place(&request.origin)),
             None => String::new(),
         };
         match moment {
-            Moment::LastStep => format!("After step {last}{on}, what has been growing:"),
+            Moment::AfterStep { .. } => format!("After step {last}{on}, what has been growing:"),
             Moment::End => format!("After `train` has returned{on}:"),
             Moment::Allocated { .. } | Moment::Reserved { .. } => {
                 format!("At the peak{on}, {during}{running}:")
             }
             Moment::OutOfMemory => format!("At that moment{on}, {during}:"),
-            Moment::Heap { step } if *step == last => {
+            Moment::Heap { step, .. } if *step == last => {
                 format!("Allocated during step {step}, and still there after it:")
             }
-            Moment::Heap { step } => {
+            Moment::Heap { step, .. } => {
                 format!("Allocated during step {step}, and still there after step {last}:")
             }
         }

@@ -93,11 +93,11 @@ pub(super) fn lines(page: &Page<'_>) -> Vec<Line> {
     if page.explanation.has_needless_graph() {
         let text = format!(
             "{} of this is saved for a backward that does not come in this step. If none is meant to, use `torch.no_grad()` or `detach()`.",
-            format_bytes(page.explanation.scene.saved_in_vain)
+            format_bytes(page.explanation.capture.unused_saved_bytes)
         );
         lines.extend(Tone::Bad.wrapped("", &text, page.width));
     }
-    if let [first, rest @ ..] = &page.explanation.scene.without_optimizer[..] {
+    if let [first, rest @ ..] = &page.explanation.capture.without_optimizer[..] {
         let text = match rest.len() {
             0 => format!("`{first}` needs a gradient and belongs to no optimizer."),
             more => format!("`{first}` and {more} more need gradients and belong to no optimizer."),
@@ -126,7 +126,7 @@ fn worth_showing<'a>(page: &Page<'a>) -> Vec<&'a Holder> {
         let largest =
             holders.iter().find(|holder| role_of(holder) == Role::Other).map_or(0, |it| it.bytes);
         let all = page.explanation.holders.iter().map(|holder| holder.bytes).sum::<u64>();
-        let is_a_peak = !matches!(page.explanation.moment, Moment::LastStep | Moment::End);
+        let is_a_peak = !matches!(page.explanation.moment, Moment::AfterStep { .. } | Moment::End);
         let least =
             if is_a_peak { largest.max(all / SMALLEST_SHARE) } else { largest } / SMALLEST_SHARE;
         holders.retain(|holder| holder.bytes > 0 && holder.bytes >= least);

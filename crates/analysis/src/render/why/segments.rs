@@ -12,7 +12,7 @@ const SMALL_LIMIT: u64 = 1 << 20;
 /// After a request has failed: the part of the cache that it could not use, and why not.
 pub(super) fn unusable(page: &Page<'_>) -> Vec<Line> {
     let device = page.explanation.on_device();
-    let wanted = page.explanation.scene.request.as_ref().map_or(0, |request| request.size);
+    let wanted = page.explanation.capture.bytes_wanted();
     // A hole that is large enough can only be in the other pool.
     let why = match device.largest_hole() {
         0 => return Vec::new(),

@@ -2,13 +2,13 @@
 //! examples.
 
 use crate::course::{Exercise, Manifest, RUST, Reference, Source, Workbook};
-use crate::render::book::film::{self, Reel};
+use crate::render::book::trace::{self, TracedProgram};
 use crate::render::book::{self, GENERATED};
 use crate::run::{Job, Options, Runner};
 use anyhow::{Context, Result, ensure};
 use files::shown;
 use profiler::DeviceChoice;
-use record::Film;
+use record::Trace;
 use std::collections::BTreeMap;
 
 const EXAMPLES: &str = "crates/lab/examples";
@@ -26,11 +26,11 @@ const EXAMPLE_MANIFEST: &str = r#"
 const LEAST_PART: u64 = 500;
 
 /// One picture that is to be made.
-struct Shoot {
+struct Picture {
     /// From the workbook's root.
     file: String,
     exercise: Exercise,
-    film: Film,
+    trace: Trace,
     /// Two are played side by side. One is drawn after each step, with what it prints as captions.
     programs: Vec<Source>,
 }
@@ -41,39 +41,39 @@ pub fn record(
     options: &Options,
     exercises: &[Exercise],
 ) -> Result<BTreeMap<String, String>> {
-    let mut shoots = examples(workbook)?;
+    let mut pictures = examples(workbook)?;
     for exercise in exercises {
-        shoots.extend(asked_for_by_the_page(workbook, exercise)?);
+        pictures.extend(asked_for_by_the_page(workbook, exercise)?);
     }
-    if shoots.is_empty() {
+    if pictures.is_empty() {
         return Ok(BTreeMap::new());
     }
     let options = Options { device: DeviceChoice::Cpu, ..options.clone() };
-    let runner = Runner::new(&workbook.in_language(&RUST), &options)?.shared_by(shoots.len());
-    let made = |shoot: &Shoot| Ok((shoot.file.clone(), picture(&runner, shoot)?));
-    Ok(runner.each("Recording", &shoots, made)?.into_iter().collect())
+    let runner = Runner::new(&workbook.in_language(&RUST), &options)?.shared_by(pictures.len());
+    let made = |picture: &Picture| Ok((picture.file.clone(), draw(&runner, picture)?));
+    Ok(runner.each("Recording", &pictures, made)?.into_iter().collect())
 }
 
-fn picture(runner: &Runner, Shoot { file, exercise, film, programs }: &Shoot) -> Result<String> {
-    let mut reels = Vec::new();
+fn draw(runner: &Runner, Picture { file, exercise, trace, programs }: &Picture) -> Result<String> {
+    let mut traced = Vec::new();
     for (name, source) in ["Buggy", "Fixed"].into_iter().zip(programs) {
-        let run = runner.run(Job { film: Some(*film), ..Job::new(exercise, source) })?;
+        let run = runner.run(Job { trace: Some(*trace), ..Job::new(exercise, source) })?;
         let failure = run.outcome.finding().filter(|_| !run.record.curve.out_of_memory);
         ensure!(
-            failure.is_none() && !run.record.scenes.is_empty(),
+            failure.is_none() && !run.record.captures.is_empty(),
             "{file} cannot be recorded. {}",
             failure.map_or("The program has no such step.".to_owned(), |it| it.message)
         );
         if programs.len() == 1 {
-            return Ok(film::strip(&run.record.scenes[1..], &run.output));
+            return Ok(trace::strip(&run.record.captures[1..], &run.output));
         }
-        reels.push(Reel { name, source: source.clone(), scenes: run.record.scenes });
+        traced.push(TracedProgram { name, source: source.clone(), captures: run.record.captures });
     }
-    Ok(film::player(&reels))
+    Ok(trace::player(&traced))
 }
 
 /// A page asks with a comment such as `<!-- steps: 2 -->` or `<!-- steps: 1 to 3 -->`.
-fn asked_for_by_the_page(workbook: &Workbook, exercise: &Exercise) -> Result<Option<Shoot>> {
+fn asked_for_by_the_page(workbook: &Workbook, exercise: &Exercise) -> Result<Option<Picture>> {
     let path = workbook.root.join(book::page_path(&exercise.slug));
     let page = files::read_text(&path).unwrap_or_default();
     let Some((_, rest)) = page.split_once("<!-- steps:") else { return Ok(None) };
@@ -86,16 +86,16 @@ fn asked_for_by_the_page(workbook: &Workbook, exercise: &Exercise) -> Result<Opt
     let exercise = workbook.in_language(&RUST).exercise(&exercise.slug)?;
     let own_peak = |it: &record::Sample| it.device(0).peak_requested - it.device(0).workspace;
     let least_bytes = Reference::load(&exercise)?.buggy.highest(own_peak) / LEAST_PART;
-    Ok(Some(Shoot {
+    Ok(Some(Picture {
         file: format!("{GENERATED}/{}.steps.answer.md", exercise.slug),
-        film: Film { first_step: number(first)?, last_step: number(last)?, least_bytes },
+        trace: Trace { first_step: number(first)?, last_step: number(last)?, least_bytes },
         programs: vec![exercise.starter()?, exercise.solution_source()?],
         exercise,
     }))
 }
 
 /// An example named `x_buggy` is played beside `x_fixed`.
-fn examples(workbook: &Workbook) -> Result<Vec<Shoot>> {
+fn examples(workbook: &Workbook) -> Result<Vec<Picture>> {
     let mut programs = BTreeMap::<String, Vec<Source>>::new();
     let mut paths = files::entries(&workbook.root.join(EXAMPLES)).unwrap_or_default();
     paths.sort();
@@ -106,13 +106,13 @@ fn examples(workbook: &Workbook) -> Result<Vec<Shoot>> {
             programs.entry(slug.to_owned()).or_default().push(source);
         }
     }
-    let shoot = |(slug, programs): (String, _)| {
-        Ok(Shoot {
+    let picture = |(slug, programs): (String, _)| {
+        Ok(Picture {
             file: format!("{PICTURES}/{slug}.html"),
             exercise: Exercise::unwritten(&slug, Manifest::parse(EXAMPLE_MANIFEST)?, &RUST),
-            film: Film { first_step: 0, last_step: usize::MAX, least_bytes: 4096 },
+            trace: Trace { first_step: 0, last_step: usize::MAX, least_bytes: 4096 },
             programs,
         })
     };
-    programs.into_iter().map(shoot).collect()
+    programs.into_iter().map(picture).collect()
 }

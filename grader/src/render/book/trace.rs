@@ -1,13 +1,13 @@
-//! A run's scenes, as the book's `steps.js` plays them, and as still pictures.
+//! A run's captures, as the book's `steps.js` plays them, and as still pictures.
 
 use crate::course::Source;
 use analysis::render::markup::escape;
-use record::{ActionKind, Block, DeviceScene, Link, Origin, Scene, Segment, format_bytes};
+use record::{Block, Capture, DeviceCapture, Link, Moment, Origin, Segment, format_bytes};
 use serde::Serialize;
 use serde_json::json;
 use std::collections::BTreeMap;
 
-/// A longer film is thinned out evenly.
+/// A longer trace is thinned out evenly.
 const MOST_FRAMES: usize = 400;
 /// A segment is drawn in so many parts.
 const PARTS: u64 = 1000;
@@ -22,11 +22,11 @@ const KINDS: [(&str, &str); 6] = [
     ("free", "free, in the cache"),
 ];
 
-/// The scenes of one program.
-pub struct Reel {
+/// The captures of one program.
+pub struct TracedProgram {
     pub name: &'static str,
     pub source: Source,
-    pub scenes: Vec<Scene>,
+    pub captures: Vec<Capture>,
 }
 
 /// Frames have much in common, so each text is stored once and named by its index.
@@ -54,53 +54,54 @@ struct Frame {
 }
 
 /// One block of HTML: the frames, and each program's peak for a reader with scripts off.
-pub fn player(reels: &[Reel]) -> String {
+pub fn player(traced: &[TracedProgram]) -> String {
     let mut texts = Texts::default();
     let mut programs = Vec::new();
     let mut stills = String::new();
-    for Reel { name, source, scenes } in reels {
+    for TracedProgram { name, source, captures } in traced {
         let height = |index: &usize| {
-            let scene = &scenes[*index];
-            let is_refused = |request: &record::Action| request.kind == ActionKind::OutOfMemory;
-            (scene.request.as_ref().is_some_and(is_refused), scene.devices[0].counters.allocated)
+            let capture = &captures[*index];
+            (capture.moment == Moment::OutOfMemory, capture.devices[0].counters.allocated)
         };
-        let Some(peak) = (0..scenes.len()).rev().max_by_key(height) else { continue };
+        let Some(peak) = (0..captures.len()).rev().max_by_key(height) else { continue };
         stills += &still(
-            &format!("{name}, at its peak. {}", event(&scenes[peak])),
-            &scenes[peak],
-            largest(scenes),
+            &format!("{name}, at its peak. {}", event(&captures[peak])),
+            &captures[peak],
+            largest(captures),
         );
 
-        let stride = scenes.len().div_ceil(MOST_FRAMES);
-        let is_kept = |&at: &usize| at % stride == 0 || at == peak || scenes[at].request.is_none();
-        let kept = Vec::from_iter((0..scenes.len()).filter(is_kept));
-        let frames = Vec::from_iter(kept.iter().map(|&at| frame(&scenes[at], source, &mut texts)));
+        let stride = captures.len().div_ceil(MOST_FRAMES);
+        let is_kept =
+            |&at: &usize| at % stride == 0 || at == peak || captures[at].allocation.is_none();
+        let kept = Vec::from_iter((0..captures.len()).filter(is_kept));
+        let frames =
+            Vec::from_iter(kept.iter().map(|&at| frame(&captures[at], source, &mut texts)));
         let peak = kept.iter().position(|&at| at == peak);
         programs.push(json!({ "name": name, "peak": peak, "frames": frames }));
     }
     // Neither the browser nor mdBook may take a program's text for its own markup.
-    let film = json!({ "programs": programs, "texts": texts.0 }).to_string();
-    let film = film.replace('<', "\\u003c").replace("{{#", "{{\\u0023");
+    let trace = json!({ "programs": programs, "texts": texts.0 }).to_string();
+    let trace = trace.replace('<', "\\u003c").replace("{{#", "{{\\u0023");
     format!(
-        "<div class=\"steps\">\n<div class=\"stills\">{stills}</div>\n{}\n<script type=\"application/json\">{film}</script>\n</div>\n",
+        "<div class=\"steps\">\n<div class=\"stills\">{stills}</div>\n{}\n<script type=\"application/json\">{trace}</script>\n</div>\n",
         legend(&KINDS)
     )
 }
 
 /// The segments after each step, under these captions.
-pub fn strip(scenes: &[Scene], captions: &str) -> String {
-    let after_steps = scenes.iter().filter(|scene| scene.request.is_none());
+pub fn strip(captures: &[Capture], captions: &str) -> String {
+    let after_steps = captures.iter().filter(|capture| capture.allocation.is_none());
     let stills = captions
         .lines()
         .zip(after_steps)
-        .map(|(caption, scene)| still(caption, scene, largest(scenes)));
+        .map(|(caption, capture)| still(caption, capture, largest(captures)));
     let legend = legend(&[("tensor", "in use"), KINDS[5]]);
     format!("<div class=\"strip\">{}{legend}</div>\n", String::from_iter(stills))
 }
 
-fn frame(scene: &Scene, source: &Source, texts: &mut Texts) -> Frame {
-    let device = &scene.devices[0];
-    let code = scene.request.as_ref().map(|request| code_around(&request.origin, source));
+fn frame(capture: &Capture, source: &Source, texts: &mut Texts) -> Frame {
+    let device = &capture.devices[0];
+    let code = capture.allocation.as_ref().map(|request| code_around(&request.origin, source));
     let segment = |segment: &Segment| {
         let runs = runs_of(segment).into_iter().map(|(kind, parts)| format!("{kind} {parts}"));
         format!(
@@ -112,7 +113,7 @@ fn frame(scene: &Scene, source: &Source, texts: &mut Texts) -> Frame {
     };
     Frame {
         bytes: device.counters.allocated - device.counters.workspace,
-        event: texts.index_of(event(scene)),
+        event: texts.index_of(event(capture)),
         code: texts.index_of(code.unwrap_or_default()),
         counters: texts.index_of(counters(device)),
         segments: device.segments.iter().map(|it| texts.index_of(segment(it))).collect(),
@@ -120,22 +121,22 @@ fn frame(scene: &Scene, source: &Source, texts: &mut Texts) -> Frame {
     }
 }
 
-fn event(scene: &Scene) -> String {
-    let Some(request) = &scene.request else {
-        return match scene.steps {
+fn event(capture: &Capture) -> String {
+    let Some(request) = &capture.allocation else {
+        return match capture.steps {
             Some(before) => format!("Step {} is over.", before + 1),
             None => "The first step is about to begin.".to_owned(),
         };
     };
-    let verb = if request.kind == ActionKind::OutOfMemory { "is refused" } else { "takes" };
-    format!("{} {verb} {}.", op_at(&request.origin), format_bytes(request.size))
+    let verb = if capture.moment == Moment::OutOfMemory { "is refused" } else { "takes" };
+    format!("{} {verb} {}.", op_at(&request.origin), format_bytes(capture.bytes_wanted()))
 }
 
 fn op_at(Origin { op, file, line }: &Origin) -> String {
     format!("{op} at {}:{line}", file.rsplit('/').next().unwrap_or(file))
 }
 
-fn counters(device: &DeviceScene) -> String {
+fn counters(device: &DeviceCapture) -> String {
     let record::Counters { allocated, reserved, .. } = device.counters;
     format!("{} allocated, {} reserved", format_bytes(allocated), format_bytes(reserved))
 }
@@ -153,7 +154,7 @@ fn code_around(Origin { file, line, .. }: &Origin, source: &Source) -> String {
 }
 
 /// What only the graph keeps, with the most first.
-fn saved(device: &DeviceScene) -> Vec<String> {
+fn saved(device: &DeviceCapture) -> Vec<String> {
     let mut counts = BTreeMap::<_, u64>::new();
     for block in device.blocks() {
         if let Link::Saved { by, slot, .. } = &block.link {
@@ -190,13 +191,13 @@ fn runs_of(segment: &Segment) -> Vec<(&'static str, u64)> {
 }
 
 /// The bytes of the largest segment, which sets the scale of them all.
-fn largest(scenes: &[Scene]) -> u64 {
-    let segments = scenes.iter().flat_map(|scene| &scene.devices[0].segments);
+fn largest(captures: &[Capture]) -> u64 {
+    let segments = captures.iter().flat_map(|capture| &capture.devices[0].segments);
     segments.map(|segment| segment.size).max().unwrap_or(1)
 }
 
-fn still(caption: &str, scene: &Scene, largest: u64) -> String {
-    let device = &scene.devices[0];
+fn still(caption: &str, capture: &Capture, largest: u64) -> String {
+    let device = &capture.devices[0];
     let bar = |segment: &Segment| {
         let block = |(kind, parts)| format!("<i class=\"{kind}\" style=\"flex:{parts}\"></i>");
         format!(

@@ -1,7 +1,7 @@
-//! What a run reports when it is asked to look into one moment: the evidence for `why`.
+//! The state of memory at one moment: the evidence for `why`.
 
-use crate::Counters;
-use crate::script::{SceneKind, Variable};
+use crate::script::Variable;
+use crate::{Counters, Moment};
 use serde::{Deserialize, Serialize};
 
 /// An op, and the line that called it. The file is empty if no line of the user's did.
@@ -14,31 +14,58 @@ pub struct Origin {
 
 /// Every handle and every block at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Scene {
+pub struct Capture {
+    pub framework: Framework,
+    pub moment: Moment,
     /// How many steps were complete; `None` before the first had begun.
     pub steps: Option<usize>,
     pub roots: Vec<Root>,
-    pub devices: Vec<DeviceScene>,
-    /// The request that was being met, or had just failed.
-    pub request: Option<Action>,
+    pub devices: Vec<DeviceCapture>,
+    /// The one that was being made, or had just failed. `None` between ops.
+    pub allocation: Option<Allocation>,
     /// Each pair is a *keeper* and another that it holds. The first keepers are the roots, in their
     /// order, and the rest are graph nodes.
-    #[serde(default)]
     pub edges: Vec<(usize, usize)>,
-    /// How many hooks and other callbacks are alive, by where they were registered.
+    /// At a peak, the bytes saved by graphs that backward had not visited by the end of the step.
+    #[serde(default)]
+    pub unused_saved_bytes: u64,
+    /// In an exercise, how many hooks and other callbacks are alive, by where they were registered.
     #[serde(default)]
     pub callbacks: Vec<(Origin, usize)>,
-    /// For a run that has scenes of several moments.
-    pub kind: Option<SceneKind>,
-    /// The bytes saved by graphs that backward had not visited by the end of the step.
-    #[serde(default)]
-    pub saved_in_vain: u64,
-    /// The lines that called the function with the request, innermost first.
-    #[serde(default)]
-    pub callers: Vec<Place>,
-    /// In PyTorch, the names of the parameters that get gradients which nothing uses.
+    /// At a PyTorch exercise's peak, the names of the parameters that get gradients which nothing uses.
     #[serde(default)]
     pub without_optimizer: Vec<String>,
+    /// At a [`Moment::Heap`], what its step left on the host heap.
+    #[serde(default)]
+    pub heap: Vec<HeapBlock>,
+}
+
+impl Capture {
+    /// The size of its allocation, or zero if that is not known.
+    pub fn bytes_wanted(&self) -> u64 {
+        self.allocation.as_ref().and_then(|allocation| allocation.size).unwrap_or(0)
+    }
+}
+
+/// Whose tensors a capture has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Framework {
+    /// Captured inside the allocator. The [`TeardownReport`](crate::TeardownReport) names the holders.
+    #[default]
+    Kindling,
+    /// Captured once the op has returned. Each root names its own variable.
+    PyTorch,
+}
+
+/// An op's request to the allocator.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Allocation {
+    pub device: usize,
+    /// The probe sees ops and not their allocations, so it knows the size only of one that fails.
+    pub size: Option<u64>,
+    pub origin: Origin,
+    /// The lines that called the function with the op, innermost first.
+    pub callers: Vec<Place>,
 }
 
 /// A tensor handle in the program's own code.
@@ -48,9 +75,8 @@ pub struct Root {
     pub origin: Origin,
     pub nodes: u64,
     /// The lines that called the function in which it was made, innermost first.
-    #[serde(default)]
     pub callers: Vec<Place>,
-    /// Whether it is a parameter that collects a gradient, and that no optimizer has.
+    /// In Rust, whether it is a parameter that collects a gradient, and that no optimizer has.
     #[serde(default)]
     pub lacks_optimizer: bool,
     /// Python can tell which variable it is in.
@@ -58,14 +84,15 @@ pub struct Root {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct DeviceScene {
+pub struct DeviceCapture {
     pub counters: Counters,
     pub segments: Vec<Segment>,
     /// All that the allocator did up to now, if that was asked for.
+    #[serde(default)]
     pub history: Vec<Action>,
 }
 
-impl DeviceScene {
+impl DeviceCapture {
     pub fn blocks(&self) -> impl Iterator<Item = &Block> {
         self.segments.iter().flat_map(|segment| &segment.blocks)
     }
@@ -102,11 +129,10 @@ pub struct Block {
     pub requested: u64,
     /// `None` if it is free.
     pub origin: Option<Origin>,
-    /// An index into the scene's roots.
+    /// An index into the capture's roots.
     pub root: Option<usize>,
     pub link: Link,
     /// All the keepers that hold it directly.
-    #[serde(default)]
     pub kept_by: Vec<usize>,
 }
 
@@ -129,6 +155,7 @@ pub enum Link {
     None,
 }
 
+/// An entry of the allocator's history.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Action {
     pub kind: ActionKind,
@@ -148,38 +175,6 @@ pub enum ActionKind {
     OutOfMemory,
 }
 
-/// What became of the handles after the scene.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Aftermath {
-    pub whereabouts: Vec<Whereabouts>,
-    /// Release 0.1 has these in their place: the types around a few handles from each line.
-    pub held_in: Vec<(Origin, Vec<String>)>,
-    pub cycles: Vec<Cycle>,
-    /// The handles that nothing ever dropped.
-    pub survivors: Vec<u64>,
-    /// What one step left on the host heap.
-    pub heap: Vec<HeapBlock>,
-}
-
-/// Where some of the scene's handles were kept.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Whereabouts {
-    pub handles: Vec<u64>,
-    /// The types around them, outermost first.
-    pub types: Vec<String>,
-    pub within: Within,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Within {
-    /// The program's own variables.
-    #[default]
-    Program,
-    /// A layer or an op that was running.
-    RunningCall,
-    ThreadLocal,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HeapBlock {
     pub bytes: u64,
@@ -191,15 +186,4 @@ pub struct HeapBlock {
 pub struct Place {
     pub file: String,
     pub line: u32,
-}
-
-/// A `Function`, hook or callback whose removal freed handles.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Cycle {
-    pub role: String,
-    /// The name of its type, if that has one.
-    pub name: Option<String>,
-    pub origin: Origin,
-    pub held_its_owner: bool,
-    pub freed: Vec<u64>,
 }

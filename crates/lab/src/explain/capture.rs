@@ -2,14 +2,16 @@
 
 use super::handles::Examined;
 use kindling::{Device, inspect};
-use record::{Action, ActionKind, Block, DeviceScene, Link, Origin, Scene, Segment};
+use record::{
+    Action, ActionKind, Allocation, Block, Capture, DeviceCapture, Link, Moment, Origin, Segment,
+};
 use std::collections::{BTreeMap, HashMap};
 
-/// The scene as it is now, and the handles that were looked at closely.
-pub fn take(devices: &[Device]) -> (Scene, Examined) {
+/// The state of memory now, and the handles whose backtraces were resolved.
+pub fn take(moment: Moment, devices: &[Device]) -> (Capture, Examined) {
     let census = inspect::census(devices);
     let examined = Examined::choose(&census.roots);
-    let device_scene = |(device, holds): (&Device, _)| DeviceScene {
+    let device_capture = |(device, holds): (&Device, _)| DeviceCapture {
         counters: crate::counters(device.memory_stats()),
         segments: inspect::segments(device).iter().map(|own| segment(own, holds)).collect(),
         history: Vec::new(),
@@ -18,14 +20,15 @@ pub fn take(devices: &[Device]) -> (Scene, Examined) {
     for registered in inspect::callbacks() {
         *callbacks.entry(origin(registered)).or_default() += 1;
     }
-    let scene = Scene {
+    let capture = Capture {
+        moment,
         roots: examined.describe(&census.roots),
-        devices: devices.iter().zip(&census.holds).map(device_scene).collect(),
+        devices: devices.iter().zip(&census.holds).map(device_capture).collect(),
         edges: census.edges,
         callbacks: callbacks.into_iter().collect(),
-        ..Scene::default()
+        ..Capture::default()
     };
-    (scene, examined)
+    (capture, examined)
 }
 
 pub fn origin(origin: inspect::Origin) -> Origin {
@@ -68,6 +71,11 @@ fn segment(
         small: segment.small,
         blocks: segment.blocks.iter().map(block).collect(),
     }
+}
+
+pub fn allocation(device: usize, event: &inspect::Event) -> Allocation {
+    let size = Some(event.size as u64);
+    Allocation { device, size, origin: origin(event.origin), callers: Vec::new() }
 }
 
 pub fn action(device: usize, event: &inspect::Event) -> Option<Action> {

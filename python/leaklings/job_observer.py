@@ -1,0 +1,192 @@
+"""What a job adds to the tracker: it finds the script's steps, samples them, and stops it when it has seen enough."""
+
+import pickle
+import sys
+import threading
+import time
+from typing import Any
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from . import graph, limits, torch_internals
+from .faults import guarded
+from .host import Growth, HostWatch
+from .intercept import Call
+from .job import Job
+from .oom import is_caused_by_oom
+from .places import Origin, Place, current_place, stack
+from .schema import Capture, End, Ending, OutOfMemory, Raised, Sample, Script
+from .session import Session
+from .steps import Source, Steps
+from .tracker import Observer
+from .values import MADE_UP_END, Values
+
+
+class JobObserver(Observer):
+    """A first run samples every step. A second run has a `request`, and ends with its last capture."""
+
+    def __init__(self, job: Job, session: Session) -> None:
+        self.job = job
+        self.settings = job.settings
+        self.request = job.settings.capture
+        self.hook = session.hook
+        self.patches = session.patches
+        self.tracker = session.tracker
+        self.steps = Steps(self.tracker.meter, self.settings.steps, job.source)
+        self.host = HostWatch()
+        self.values = Values(job.caveats.add, self.hook.conditions) if self.settings.simulated else None
+        # The graph's nodes, by the index of the reading at which they were counted.
+        self.nodes: dict[int, int] = {}
+        self.has_settled = False
+        self.ooms = 0
+        # How many calls of modules are under way. A loop inside one is over layers, and not over steps.
+        self.depth = 0
+
+        self.tracker.captures.expect(self.request.moments if self.request else ["OutOfMemory", "End"])
+        self.set_up_pytorch()
+        self.patches.replace(self.hook, "on_loop_start", self.on_loop_start)
+        self.patches.replace(self.hook, "on_iteration_end", self.on_iteration_end)
+        self.patches.enter_context(register_optimizer_step_post_hook(self.on_update))
+        self.watch_modules()
+
+    def set_up_pytorch(self) -> None:
+        torch.manual_seed(0)
+        limits.run_eagerly(self.job.caveats.add, self.patches)
+        if self.settings.simulated:
+            limits.fit_to_the_simulation(self.job.caveats.add, self.patches)
+        elif self.settings.capacity:
+            limits.limit_real_devices(self.settings.capacity, self.patches)
+        if self.settings.snapshot:
+            torch_internals.start_history()
+            self.patches.callback(torch_internals.stop_history)
+
+    def watch_modules(self) -> None:
+        def watched(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+            if threading.current_thread() is not threading.main_thread():
+                return call_module(module, *args, **kwargs)
+            ops = self.steps.ops
+            self.depth += 1
+            try:
+                result = call_module(module, *args, **kwargs)
+            finally:
+                self.depth -= 1
+            if self.is_between_calls() and self.steps.ops > ops:
+                self.on_model_call(module)
+            return result
+
+        call_module = self.patches.replace(*torch_internals.CALL_MODULE, watched)
+
+    # What the tracker calls.
+
+    def run_op(self, call: Call, origin: Origin) -> Any:
+        self.steps.ops += 1
+        self.host.note(origin)
+        try:
+            return self.values.run(call) if self.values else call.run()
+        except torch.OutOfMemoryError:
+            self.ooms += 1
+            raise
+
+    def annotate(self, capture: Capture) -> None:
+        if self.request and self.request.step_source in self.steps.sources:
+            capture.steps = self.steps.sources[self.request.step_source].steps
+
+    # What may be a step.
+
+    def is_between_calls(self) -> bool:
+        return self.tracker.is_watching and not self.depth and threading.current_thread() is threading.main_thread()
+
+    @guarded
+    def on_loop_start(self, place: Place) -> None:
+        if self.is_between_calls():
+            self.steps.start(self.steps.source("Loop", place))
+
+    @guarded
+    def on_iteration_end(self, place: Place) -> None:
+        if self.is_between_calls():
+            self.on_step(self.steps.source("Loop", place))
+
+    @guarded
+    def on_model_call(self, module: torch.nn.Module) -> None:
+        self.steps.model_calls += 1
+        if not self.steps.updates:
+            is_generating = any(frame.f_code.co_name == "generate" for frame in stack(sys._getframe(1)))
+            place = current_place()
+            self.on_step(self.steps.source("Tokens" if is_generating else "Calls", place, f"{type(module)} {place}"))
+
+    @guarded
+    def on_update(self, *_: Any) -> None:
+        source = self.steps.source("Optimizer", current_place(), "updates")
+        # With no op since the last update, this optimizer wraps another, or is on the CPU.
+        if self.is_between_calls() and self.steps.ops > source.last_seen.ops:
+            self.steps.updates += 1
+            self.on_step(source)
+
+    def on_step(self, source: Source) -> None:
+        if not self.steps.count(source):
+            return
+        if not self.has_settled and (source.steps > 1 or source.total.model_calls) and source.kind != "Calls":
+            self.settle()
+        if self.request is None:
+            if source.steps <= self.settings.steps and source is self.steps.best():
+                self.nodes[source.marks[-1]] = graph.count_nodes() if torch_internals.next_node_number() else 0
+                self.host.sample(source.marks[-1])
+        elif source.key == self.request.step_source:
+            self.tracker.captures.after_step(source.steps)
+            if self.tracker.captures.has_all():
+                self.job.stop("Stopped")
+        if self.steps.has_had_enough(source, self.is_short_of_time()):
+            if self.values and self.values.has_read_made_up and source.place in self.hook.while_loops:
+                self.job.caveats.add(MADE_UP_END)
+            self.job.stop("Stopped")
+
+    def is_short_of_time(self) -> bool:
+        """A job with slow steps gets an answer from fewer of them, and not a timeout."""
+        return self.request is None and time.monotonic() - self.job.began > self.settings.seconds / 2
+
+    def settle(self) -> None:
+        """From here on, the collector runs only if the script calls it, so that a run repeats."""
+        self.has_settled = True
+        self.patches.disable_collector()
+        if self.request is None:
+            self.host.start()
+
+    # The record.
+
+    def conclude(self, ending: Ending, error: BaseException | None) -> Script:
+        """Writes the samples and the captures, and returns the last event."""
+        self.tracker.stop_watching()
+        if self.settings.snapshot:
+            with open(self.settings.snapshot, "wb") as file:
+                pickle.dump(torch_internals.snapshot(), file)
+        last = self.steps.read()
+        source = self.steps.final()
+        marks = source.marks if source else [0]
+        growers = self.host.steady_growers(len(marks) - 1)
+        for after, mark in zip([-1, *marks], marks):
+            self.job.record.write(self.sample(after, mark, growers))
+        self.job.record.write(End(self.sample(marks[-1], last, growers)))
+
+        if ending == "Finished":
+            self.tracker.captures.reach("End")
+        for capture in self.tracker.captures.complete():
+            self.job.record.write(capture)
+
+        if isinstance(ending, Raised) and error is not None and is_caused_by_oom(error):
+            ending = OutOfMemory(ending.message, ending.places)
+        has_device = torch.cuda.is_initialized()
+        return Script(
+            ending,
+            gpu=torch.cuda.get_device_name(0) if has_device else None,
+            capacity=torch.cuda.get_device_properties(0).total_memory if has_device else None,
+            step_source=source.recorded() if source else None,
+            ooms=self.ooms,
+            host=[growth.recorded() for growth in growers],
+        )
+
+    def sample(self, after: int, mark: int, growers: list[Growth]) -> Sample:
+        """That of the reading `mark`, with the peaks since the reading `after`."""
+        _, nodes = max(((at, count) for at, count in self.nodes.items() if at <= mark), default=(0, 0))
+        heap = sum(size for growth in growers for at, size in growth.gains.items() if at <= mark)
+        return Sample(self.steps.between(after, mark), nodes, heap)

@@ -1,0 +1,219 @@
+"""Every private name of PyTorch's that the probe uses. Ruff allows them in no other file.
+
+When a new release of PyTorch breaks the probe, look here first. `self_test.py` catches a name
+that still exists but has changed its meaning. The names of ops, such as `_to_copy`, are part of
+PyTorch's schemas, and stay beside the rules that mention them.
+"""
+
+import importlib
+import pickle
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+import torch
+import torch.hub
+from torch import Tensor
+from torch._C._autograd import SavedTensor
+
+from .patches import Patches
+
+# What the probe puts a function of its own in place of: an owner and a name, for `Patches.replace`.
+
+CALL_MODULE = torch.nn.Module, "_call_impl"
+INITIALISE_CUDA = torch._C, "_cuda_init"
+READ_MEMORY_STATS = torch._C, "_cuda_memoryStats"
+RESET_PEAK_STATS = torch._C, "_cuda_resetPeakMemoryStats"
+ENABLE_ALLOCATOR_CACHE = torch._C, "_cuda_cudaCachingAllocator_enable"
+CLEAR_CUBLAS_WORKSPACES = torch._C, "_cuda_clearCublasWorkspaces"
+ENABLE_CUDNN = torch._C, "_set_cudnn_enabled"
+PUSH_SAVED_TENSOR_HOOKS = torch._C._autograd, "_push_saved_tensors_default_hooks"
+POP_SAVED_TENSOR_HOOKS = torch._C._autograd, "_pop_saved_tensors_default_hooks"
+WRITE_CHECKPOINT = torch.serialization, "_save"
+GET_HUB_REPOSITORY = torch.hub, "_get_cache_or_reload"
+if hasattr(torch._C, "_accelerator_setAllocatorSettings"):
+    SET_ALLOCATOR_SETTINGS = torch._C, "_accelerator_setAllocatorSettings"
+else:
+    SET_ALLOCATOR_SETTINGS = torch._C, "_cuda_cudaCachingAllocator_set_allocator_settings"
+
+
+# The dispatcher. `intercept.py` says why the key is this one.
+
+KEY_NAME = "Negative"
+KEY = torch._C._parse_dispatch_key(KEY_NAME)
+BELOW_THE_KEY = torch._C._dispatch_keyset_full_after(KEY)
+CUDA_KEY = torch._C.DispatchKey.CUDA
+# Those of tensor subclasses and of `torch.func`.
+WRAPPER_KEYS = [
+    torch._C._parse_dispatch_key(name) for name in ["Python", "Functionalize", "FuncTorchDynamicLayerBackMode"]
+]
+
+# A context manager, inside which no tensor subclass's `__torch_function__` runs.
+without_torch_function = torch._C.DisableTorchFunction
+
+
+def is_watched() -> bool:
+    """Whether this thread's ops pass through the key."""
+    return torch._C._dispatch_tls_is_dispatch_key_included(KEY)
+
+
+def watch_this_thread(is_on: bool) -> None:
+    torch._C._dispatch_tls_set_dispatch_key_included(KEY, is_on)
+
+
+def all_op_names() -> list[str]:
+    return torch._C._dispatch_get_all_op_names()
+
+
+def all_schemas() -> list[Any]:
+    return torch._C._jit_get_all_schemas()
+
+
+def schema_of(overload: Any) -> Any:
+    return overload._schema
+
+
+def ops_registered_for(key_name: str) -> set[str]:
+    return set(torch._C._dispatch_get_registrations_for_dispatch_key(key_name))
+
+
+def has_kernel_on_the_key(op_name: str) -> bool:
+    return torch._C._dispatch_has_kernel_for_dispatch_key(op_name, KEY_NAME)
+
+
+def register_on_the_key(kernels: Iterable[tuple[str, Callable[..., Any]]], patches: Patches) -> None:
+    """Each kernel gets the call's set of keys before the op's own arguments."""
+    library = torch.library.Library("aten", "IMPL")
+    patches.callback(library._destroy)
+    for op_name, kernel in kernels:
+        # `Library.impl` would first inspect the stack, for each of two thousand ops.
+        library.m.impl(op_name, KEY_NAME, kernel, True)
+
+
+# Tensors and modules.
+
+CPU = torch.device("cpu")
+# The dictionaries in which a module has its named parts.
+MODULE_PARTS = ("_modules", "_parameters", "_buffers")
+
+
+def is_initialised_module(attributes: dict[str, Any]) -> bool:
+    """Whether `Module.__init__` has run on the object with this `__dict__`."""
+    return "_modules" in attributes
+
+
+def base_of(view: Tensor) -> Tensor | None:
+    return view._base
+
+
+def cpu_storage_at(address: int, size: int) -> Any:
+    """It does not own the memory."""
+    return torch._C._construct_storage_from_data_pointer(address, CPU, size)
+
+
+def copy_lazy_flags(source: Tensor, target: Tensor) -> None:
+    """A view may be conjugated or negated without its memory being changed."""
+    torch._C._set_conj(target, source.is_conj())
+    torch._C._set_neg(target, source.is_neg())
+
+
+# Autograd.
+
+# The base of the nodes of an `autograd.Function`, which are also its `ctx` objects.
+CustomNode = torch._C._FunctionBase
+# The nodes that save a checkpoint's inputs. Since PyTorch 2.12, its unpack hook has them in an attribute.
+CHECKPOINT_NODES = {"CheckpointFunction", "_NoopSaveInputs"}
+CHECKPOINT_INPUTS = "saved_args"
+# Whether PyTorch shows what a node has saved without unpacking it, which would rerun a checkpoint.
+CAN_PEEK = hasattr(SavedTensor, "data")
+
+
+def running_node() -> Any:
+    """The node that backward is running on this thread, or `None`."""
+    return torch._C._current_autograd_node()
+
+
+def next_node_number() -> int:
+    """Each thread numbers the nodes that it makes, from zero."""
+    return torch._C._autograd._get_sequence_nr()
+
+
+def number_of(node: Any) -> int:
+    try:
+        return node._sequence_nr()
+    except RuntimeError:
+        # A `ctx` that has outlived its node.
+        return -1
+
+
+@cache
+def saved_slots(node_type: type) -> list[str]:
+    """Such as `self` and `mat2`."""
+    return [name.removeprefix("_raw_saved_") for name in dir(node_type) if name.startswith("_raw_saved_")]
+
+
+def saved_in(node: Any, slot: str) -> list[Any]:
+    """Tensors or, under `saved_tensors_hooks`, what they were packed into and the hook that unpacks them."""
+    unpacking_prefix = "saved_" if isinstance(node, CustomNode) else "_saved_"
+    try:
+        contents = getattr(node, ("_raw_saved_" if CAN_PEEK else unpacking_prefix) + slot)
+    except RuntimeError:
+        # Backward has freed it.
+        return []
+    items = [item for item in (contents if isinstance(contents, tuple) else [contents]) if item is not None]
+    return [part for item in items for part in parts_of_saved(item)] if CAN_PEEK else items
+
+
+def is_saved_tensor(value: Any) -> bool:
+    return CAN_PEEK and type(value) is SavedTensor
+
+
+def parts_of_saved(saved: Any) -> list[Any]:
+    return [part for part in [saved.data, saved.unpack_hook] if part is not None]
+
+
+# The device and its allocator.
+
+MOST_HISTORY = 1_000_000
+
+
+def device_count() -> int:
+    """The runtime's own count. `torch.cuda.device_count` may ask NVML, which is not simulated."""
+    return torch._C._cuda_getDeviceCount()
+
+
+def once_cuda_is_initialised(function: Callable[[], None]) -> None:
+    torch.cuda._lazy_call(function)
+
+
+def start_history() -> None:
+    torch.cuda.memory._record_memory_history(stacks="python", max_entries=MOST_HISTORY)
+
+
+def stop_history() -> None:
+    torch.cuda.memory._record_memory_history(enabled=None)
+
+
+def snapshot() -> dict[str, Any]:
+    """The segments and the history, in the form that PyTorch's memory viewer opens."""
+    return torch.cuda.memory._snapshot()
+
+
+# The rest.
+
+
+def flash_attention_on_cpu(*args: Any, **kwargs: Any) -> Any:
+    return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(*args, **kwargs)
+
+
+def flash_attention_backward_on_cpu(*args: Any, **kwargs: Any) -> Any:
+    return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward(*args, **kwargs)
+
+
+def import_dynamo() -> None:
+    importlib.import_module("torch._dynamo")
+
+
+def picklers_left_by_save() -> list[Any]:
+    """Before PyTorch 2.10, each `torch.save` makes a class, whose `persistent_id` holds all that it saved."""
+    return [it for it in pickle.Pickler.__subclasses__() if it.__qualname__ == "_save.<locals>.PyTorchPickler"]

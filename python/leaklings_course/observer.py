@@ -1,0 +1,177 @@
+"""What an exercise adds to the tracker. `lab.py` tells it of the steps, and the tracker of each op."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from leaklings import places
+from leaklings.faults import guarded
+from leaklings.intercept import Call, Unwatched
+from leaklings.launch import exit_now
+from leaklings.oom import failed_allocation, is_caused_by_oom
+from leaklings.places import Origin
+from leaklings.record import Record
+from leaklings.schema import Capture, End, Start
+from leaklings.session import Session
+from leaklings.tracker import Observer
+
+from . import exact
+from .device import CacheSwitch
+from .gauges import Gauges, Traffic
+from .investigator import Investigator
+from .schema import ACCOUNTING, MAX_SAMPLES, Failure, Settings, Training, Work, finite
+from .tracebacks import place_of
+from .witness import Witness
+from .work import Draws, Scratch, multiplications
+
+
+class ExerciseObserver(Observer):
+    def __init__(self, settings: Settings, record: Record, session: Session) -> None:
+        self.seed = settings.seed
+        self.capacities = settings.capacities
+        self.record = record
+        self.meter = session.tracker.meter
+        self.witness = Witness(session.patches)
+        self.gauges = Gauges(self.meter, len(self.capacities), session.patches)
+        self.cache_switch = CacheSwitch(session.patches)
+        self.draws = Draws()
+        self.scratch = Scratch()
+        self.investigator = Investigator(settings.capture, session, self.gauges.hooks) if settings.capture else None
+        self.needs_origins = self.investigator is not None
+        self.results: dict[str, float] = {}
+        # How many samples are due so far: one before the first step, and one after each.
+        self.samples = 0
+        self.step_began_at = self.in_steps = Traffic()
+        self.multiplied_here = self.multiplied_elsewhere = 0
+        # The last allocation that failed, in words.
+        self.oom = ""
+
+    # What `lab` calls.
+
+    def run(self, train: Callable[[], None]) -> None:
+        self.record.write(Start(accounting=ACCOUNTING))
+        caller = sys._getframe(2).f_code
+        places.entry_code = caller if caller.co_name == "<module>" else None
+        failure = None
+        try:
+            train()
+        except Exception as error:
+            if not is_caused_by_oom(error):
+                raise
+            oom = (self.oom or f"the program's own words: {error}") + place_of(error)
+            failure = Failure(message=oom, oom=oom)
+        # After the `except` block, whose error holds all of `train`'s variables.
+        self.end_record(failure)
+        if failure:
+            exit_now(1)
+
+    @guarded
+    def before_steps(self) -> None:
+        if self.samples == 0:
+            self.scratch.note_start()
+            self.take_sample()
+        self.step_began_at = self.gauges.traffic()
+
+    @guarded
+    def after_step(self) -> None:
+        now = self.gauges.traffic()
+        sums = zip(self.in_steps, now, self.step_began_at)
+        self.in_steps = Traffic(*(so_far + max(0, after - before) for so_far, after, before in sums))
+        self.step_began_at = now
+        self.take_sample()
+
+    @guarded
+    def note_stream(self, name: str, generator: torch.Generator) -> None:
+        self.draws.names[generator.initial_seed()] = name
+
+    def note_result(self, name: str, value: float) -> None:
+        self.results[str(name)] = finite(value)
+
+    def scratch_folder(self) -> Path:
+        return self.scratch.folder
+
+    # What the tracker calls.
+
+    def run_op(self, call: Call, origin: Origin) -> Any:
+        stream = self.draws.before(call)
+        try:
+            result = exact.run(call)
+        except torch.OutOfMemoryError as error:
+            self.oom = self.describe_oom(call, error)
+            raise
+        if stream:
+            self.draws.after(*stream, result)
+        self.multiplied_here += multiplications(call, result)
+        if self.investigator:
+            self.investigator.heap.note(origin, result)
+        return result
+
+    def run_host_op(self, call: Call) -> Any:
+        stream = self.draws.before(call)
+        result = call.run()
+        if stream:
+            self.draws.after(*stream, result)
+        self.multiplied_elsewhere += multiplications(call, result)
+        return result
+
+    def annotate(self, capture: Capture) -> None:
+        if self.investigator:
+            self.investigator.annotate(capture)
+
+    def describe_oom(self, call: Call, error: BaseException) -> str:
+        device, size = failed_allocation(error)
+        counters = self.meter.peek()[device]
+        sizes = [size, counters.allocated, counters.reserved - counters.allocated, self.capacities[device]]
+        wanted, allocated, unusable, capacity = (f"{size / 2**20:.2f} MiB" for size in sizes)
+        return (
+            f"{call.op.name.strip('_')}: it tried to allocate {wanted}, with {allocated} allocated "
+            f"and {unusable} reserved but unusable, of a capacity of {capacity}"
+        )
+
+    # The record.
+
+    def take_sample(self) -> None:
+        step = self.samples
+        self.samples += 1
+        if step <= MAX_SAMPLES:
+            self.record.write(self.gauges.sample())
+        if self.investigator:
+            self.investigator.after_step(step)
+            if self.investigator.captures.has_all():
+                self.end_record(None)
+                exit_now(0)
+
+    @guarded
+    def end_record(self, failure: Failure | None) -> None:
+        with Unwatched():
+            if failure:
+                self.record.write(failure)
+            self.record.write(self.training())
+            self.record.write(End(self.gauges.sample()))
+            if self.investigator:
+                for capture in self.investigator.conclude():
+                    self.record.write(capture)
+            else:
+                self.record.write(self.work())
+
+    def training(self) -> Training:
+        multiplied = self.multiplied_here + self.multiplied_elsewhere
+        return Training(
+            steps=max(0, self.samples - 1),
+            bytes_in_steps=self.in_steps.bytes_requested,
+            share_elsewhere=self.multiplied_elsewhere / max(1, multiplied),
+            results=self.results,
+            optimizers=self.witness.of_optimizers(),
+        )
+
+    def work(self) -> Work:
+        return Work(
+            uncached=self.cache_switch.was_used,
+            segments_taken=self.in_steps.segments_taken,
+            segments_given_back=self.in_steps.segments_given_back,
+            drawn=self.draws.totals(),
+            files=self.scratch.written(),
+            parameters=self.witness.of_parameters(),
+        )
