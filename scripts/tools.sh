@@ -3,6 +3,11 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 target=${CARGO_TARGET_DIR:-$root/target}
 tools=${LEAKLINGS_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/leaklings-tools}
 
+step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
+
+# expect TEXT COMMAND...: whatever its exit status, the command must print TEXT. All that it printed is in $work/output.
+expect() { "${@:2}" >"$work/output" 2>&1 || true; grep -F -m 1 -- "$1" "$work/output" || { cat "$work/output"; exit 1; }; }
+
 # pip_tool PACKAGE==VERSION: makes sure that it is in $tools/venv.
 pip_tool() {
   [[ -e $tools/venv/bin/pip ]] || python3 -m venv "$tools/venv"

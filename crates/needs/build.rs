@@ -1,7 +1,7 @@
 //! Finds out what this machine has, of all that a test may need.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 /// Prints the folder of a Python's packages, and then their names.
@@ -9,7 +9,6 @@ const LIST_PACKAGES: &str = "import pkgutil, sys, sysconfig; sys.path.pop(0); \
     print(sysconfig.get_path('purelib'), *(it.name for it in pkgutil.iter_modules()), sep='\\n')";
 
 fn main() {
-    println!("cargo::rerun-if-env-changed=TEST_PYTHON");
     println!("cargo::rerun-if-env-changed=TEST_REQUIRE_ALL");
     let requires_all = env::var_os("TEST_REQUIRE_ALL").is_some();
     println!("cargo::rustc-env=REQUIRES_ALL={requires_all}");
@@ -39,10 +38,7 @@ fn present() -> Vec<String> {
 }
 
 fn python_packages() -> Option<Vec<String>> {
-    let python = match env::var_os("TEST_PYTHON") {
-        Some(given) => PathBuf::from(given),
-        None => nvidia::own_pytorch()?.join("bin/python"),
-    };
+    let python = nvidia::own_pytorch()?.join("bin/python");
     let output = Command::new(python).args(["-B", "-c", LIST_PACKAGES]).output().ok()?;
     let text = String::from_utf8(output.stdout).ok()?;
     let mut lines = text.lines();

@@ -5,7 +5,7 @@
 //!
 //! | need | is |
 //! |---|---|
-//! | `pytorch` | the Python of `grader setup pytorch`, or the one that `TEST_PYTHON` names |
+//! | `pytorch` | the Python of `grader setup pytorch` |
 //! | `standin` | Linux and g++, to build the CUDA stand-in |
 //! | `chromium` | Chromium or Chrome on the `PATH` |
 //! | any other name | that package, in the same Python as `pytorch` |

@@ -5,7 +5,7 @@ use files::{Links, Step, Tree};
 use std::path::{Path, PathBuf};
 
 /// What a workbook is made of. Anything else in its folder is its owner's, and is never copied.
-const TOP_LEVEL: &str = "Cargo.toml Cargo.lock README.md CHANGELOG.md LICENSE-APACHE LICENSE-MIT rustfmt.toml rust-analyzer.toml \
+const TOP_LEVEL: &str = "Cargo.toml Cargo.lock README.md CHANGELOG.md CONTRIBUTING.md LICENSE-APACHE LICENSE-MIT rustfmt.toml rust-analyzer.toml \
     pyproject.toml .gitignore .gitattributes .vscode .devcontainer .ci .github crates grader exercises solutions cases book python pytorch scripts";
 
 /// Each track's source folder, and the folder of its starter.

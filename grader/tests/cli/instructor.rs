@@ -129,3 +129,16 @@ fn verify_finds_the_templates_prose_on_a_program_of_ones_own() {
     workbook.run("bless").expect(0, &[]);
     workbook.run("verify --no-attempts").expect(1, &["still describe", "the explanation"]);
 }
+
+#[test]
+fn the_book_follows_the_repositorys_address() {
+    let Some(workbook) = Workbook::with(&[1]) else { return };
+    let mut manifest: toml_edit::DocumentMut = workbook.read("Cargo.toml").parse().unwrap();
+    manifest["workspace"]["package"]["repository"] =
+        toml_edit::value("https://example.org/a course");
+    workbook.write("Cargo.toml", manifest.to_string());
+    workbook.run("book").expect(0, &[]);
+    let commands = workbook.read("book/src/generated/_repository.md");
+    assert!(commands.contains("pip install 'git+https://example.org/a course'\n"), "{commands}");
+    assert!(commands.contains("--git 'https://example.org/a course' grader\n"), "{commands}");
+}

@@ -62,7 +62,7 @@ fn programs(whole: &Tree, exercises: &[Exercise], with_solutions: bool) -> Tree 
             true
         }
         // Only a workbook's own files are read from its top folder.
-        [file] => !["README.md", "pyproject.toml"].contains(&file),
+        [file] => !["README.md", "CONTRIBUTING.md", "pyproject.toml"].contains(&file),
         _ => false,
     };
     let mut tree = whole.clone();

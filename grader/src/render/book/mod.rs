@@ -4,6 +4,7 @@
 
 mod lists;
 mod parts;
+mod repository;
 pub mod trace;
 mod twin;
 
@@ -34,7 +35,7 @@ pub fn files_of_the_question(slug: &str) -> [String; 3] {
 /// Brings the generated files of these exercises, and the contents, up to date. Returns those that
 /// were stale; with `write` off, they stay so.
 pub fn refresh(workbook: &Workbook, exercises: &[Exercise], write: bool) -> Result<Vec<PathBuf>> {
-    let mut wanted = BTreeMap::new();
+    let mut wanted = BTreeMap::from([(repository::FILE.to_owned(), repository::text(workbook)?)]);
     for exercise in exercises {
         wanted.extend(question_files(exercise)?);
         wanted.extend(parts::answer_file(exercise)?);
@@ -53,7 +54,8 @@ pub fn refresh(workbook: &Workbook, exercises: &[Exercise], write: bool) -> Resu
     let is_orphan = |path: &PathBuf| {
         let name = files::name_of(path);
         let slug = name.split('.').next().unwrap_or_default();
-        !slug.is_empty() && workbook.folders.iter().all(|folder| folder.slug != slug)
+        let is_of_an_exercise = !slug.is_empty() && !path.ends_with(repository::FILE);
+        is_of_an_exercise && workbook.folders.iter().all(|folder| folder.slug != slug)
     };
     for orphan in files::entries(&workbook.root.join(GENERATED))
         .unwrap_or_default()

@@ -81,9 +81,14 @@ impl Project {
     /// With the Python that `TEST_PYTHON` names, or else that of `grader setup pytorch`.
     #[cfg(target_os = "linux")]
     pub fn with_pytorch() -> Self {
-        let own = nvidia::own_pytorch().unwrap().join("bin/python");
-        let python = std::env::var_os("TEST_PYTHON").map_or(own, PathBuf::from);
-        Self { python: Some(python), ..Self::new() }
+        let other = std::env::var_os("TEST_PYTHON").map(PathBuf::from);
+        let pinned = Self::with_the_pinned_pytorch();
+        Self { python: other.or(pinned.python), ..pinned }
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn with_the_pinned_pytorch() -> Self {
+        Self { python: Some(nvidia::own_pytorch().unwrap().join("bin/python")), ..Self::new() }
     }
 
     /// The null runtime, to be preloaded with no grader.
