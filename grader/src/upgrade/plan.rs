@@ -4,7 +4,7 @@ use super::comparison::Comparison;
 use super::earlier::Earlier;
 use super::{merge, stock};
 use crate::course::release::{Release, is_tooling};
-use crate::course::{LOCK_FILE, PACKAGE_FILE, Workbook, packed};
+use crate::course::{LOCK_FILE, PACKAGE_FILE, Workbook, case, packed};
 use crate::render::book;
 use crate::run::packages;
 use anyhow::{Context, Result};
@@ -29,6 +29,7 @@ impl Plan {
         files.leave_removed_folders();
 
         let mut plan = Self { notes, ..Self::default() };
+        plan.rename_clashing_packages(workbook, &files)?;
         plan.remove_crates(&mut files)?;
         for name in files.old.keys().filter(|name| !files.new.contains_key(*name)) {
             plan.consider_removing(&files, name);
@@ -43,6 +44,26 @@ impl Plan {
         let manifest = merge::without_missing_members(&manifest, &exists)?;
         plan.write.insert(PACKAGE_FILE.to_owned(), manifest.into_bytes());
         Ok(plan)
+    }
+
+    /// An exercise's package is named after its slug, and a new crate may have that name. Cargo
+    /// builds nothing in a workspace where two packages have one name.
+    fn rename_clashing_packages(&mut self, workbook: &Workbook, files: &Comparison) -> Result<()> {
+        let is_taken = |slug: &str| {
+            slug == case::FOLDER || files.new.contains_key(&format!("crates/{slug}/{PACKAGE_FILE}"))
+        };
+        for folder in workbook.folders.iter().filter(|folder| is_taken(&folder.slug)) {
+            let name = format!("exercises/{}/{PACKAGE_FILE}", files::name_of(&folder.path));
+            let package = format!("{}_exercise", folder.slug);
+            let mut manifest = packages::parse(&name, &files.text(&name)?)?;
+            manifest["package"]["name"] = toml_edit::value(&package);
+            self.write.insert(name, manifest.to_string().into_bytes());
+            self.notes.push(format!(
+                "renamed: the package of {} is now {package}, since a crate has its name",
+                folder.slug
+            ));
+        }
+        Ok(())
     }
 
     /// A crate that is gone goes whole. Cargo builds nothing while its folder is there, as it would

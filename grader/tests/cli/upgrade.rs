@@ -164,6 +164,27 @@ fn a_workbook_of_release_0_1_keeps_its_owners_changes_and_gets_new_references() 
 }
 
 #[test]
+fn the_owners_packages_still_build_beside_the_new_crates() {
+    let workbook = workbook_of("0.2");
+    workbook.edit("Cargo.toml", "\"grader\",", "\"grader\", \"ours\",");
+    workbook.edit(
+        "Cargo.toml",
+        "[workspace.dependencies]",
+        "[workspace.dependencies]\nours.path = 'ours'",
+    );
+    workbook.write("ours/Cargo.toml", "[package]\nname = 'ours'\nedition = '2024'");
+    workbook.write("ours/src/lib.rs", "");
+    for parent in ["exercises", "solutions"] {
+        let manifest = format!("{parent}/35_kept_masks/Cargo.toml");
+        workbook.edit(&manifest, "kept_masks", "analysis");
+        workbook.edit(&manifest, "[dependencies]", "[dependencies]\nours.workspace = true");
+        workbook.rename(&format!("{parent}/35_kept_masks"), &format!("{parent}/35_analysis"));
+    }
+    workbook.run("upgrade").expect(0, &["the package of analysis is now analysis_exercise"]);
+    assert_cargo_accepts(&workbook, ".", "analysis_exercise");
+}
+
+#[test]
 fn an_upgrade_that_is_killed_again_and_again_ends_as_one_that_is_not() {
     let whole = workbook_of("0.1");
     whole.run("upgrade").expect(0, &[]);
