@@ -34,7 +34,6 @@ def fields_of(value: object) -> dict[str, Any]:
 @dataclass
 class Start(Event):
     format: int = FORMAT
-    accounting: int | None = None
 
 
 @dataclass

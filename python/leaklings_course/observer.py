@@ -21,7 +21,7 @@ from . import exact
 from .device import CacheSwitch
 from .gauges import Gauges, Traffic
 from .investigator import Investigator
-from .schema import ACCOUNTING, MAX_SAMPLES, Failure, Settings, Training, Work, finite
+from .schema import MAX_SAMPLES, Failure, Settings, Training, Work, finite
 from .tracebacks import place_of
 from .witness import Witness
 from .work import Draws, Scratch, multiplications
@@ -51,7 +51,7 @@ class ExerciseObserver(Observer):
     # What `lab` calls.
 
     def run(self, train: Callable[[], None]) -> None:
-        self.record.write(Start(accounting=ACCOUNTING))
+        self.record.write(Start())
         caller = sys._getframe(2).f_code
         places.entry_code = caller if caller.co_name == "<module>" else None
         failure = None

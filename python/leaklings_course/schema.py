@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from leaklings.schema import CaptureRequest, Event
 
-ACCOUNTING = 2
 MAX_SAMPLES = 20_000
 NOT_FINITE = sys.float_info.max
 

@@ -38,7 +38,7 @@ def examples(kind):
 
 def test_every_field_is_written_as_rust_reads_it(tmp_path):
     record = Record(str(tmp_path))
-    record.write(schema.Start(accounting=course.ACCOUNTING))
+    record.write(schema.Start())
     for kind in sorted(set(schema.Event.__subclasses__()) - {schema.Start}, key=lambda kind: kind.__name__):
         for event in examples(kind):
             record.write(event)

@@ -95,7 +95,7 @@ pub fn start() -> Result<Lab, ExitCode> {
 fn open_record() -> Arc<File> {
     let file =
         Arc::new(File::create(record::RECORD_FILE).unwrap_or_else(|error| cannot_record(&error)));
-    append(&file, &Event::Start { format: record::FORMAT, accounting: Some(record::ACCOUNTING) });
+    append(&file, &Event::Start { format: record::FORMAT });
     let for_panics = file.clone();
     panic::set_hook(Box::new(move |panic| {
         let message = panic.to_string().replacen(":\n", ": ", 1);

@@ -9,15 +9,13 @@ use std::fmt;
 pub const FORMAT: u32 = 3;
 
 /// The version of the engine's peaks and node counts. Raise it when a correct program's change, so
-/// that the grader can tell which references are stale.
+/// that the grader can tell which references are outdated.
 pub const ACCOUNTING: u32 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Event {
     Start {
         format: u32,
-        /// `None` for a job, which is held against no reference.
-        accounting: Option<u32>,
     },
     /// The device that was asked for cannot be used, or has failed, for this reason.
     NoDevice(String),
@@ -57,7 +55,6 @@ pub struct Failure {
 pub struct Record {
     /// Whether the program got as far as its first event.
     pub has_started: bool,
-    pub accounting: Option<u32>,
     pub curve: Curve,
     pub training: Training,
     pub work: Option<Work>,
@@ -105,8 +102,8 @@ impl Record {
         // The last line of a run that was killed may be cut short.
         for event in text.lines().filter_map(Event::from_line) {
             match event {
-                Event::Start { format, .. } if format < FORMAT => return Err(WrongFormat::Older),
-                Event::Start { format, .. } if format > FORMAT => return Err(WrongFormat::Newer),
+                Event::Start { format } if format < FORMAT => return Err(WrongFormat::Older),
+                Event::Start { format } if format > FORMAT => return Err(WrongFormat::Newer),
                 event => record.add(event),
             }
         }
@@ -119,10 +116,7 @@ impl Record {
 
     pub fn add(&mut self, event: Event) {
         match event {
-            Event::Start { accounting, .. } => {
-                self.has_started = true;
-                self.accounting = accounting;
-            }
+            Event::Start { .. } => self.has_started = true,
             Event::NoDevice(why) => self.no_device = Some(why),
             Event::Sample(sample) => self.curve.samples.push(sample),
             Event::End { sample } => self.curve.end = Some(sample),
@@ -147,7 +141,7 @@ mod tests {
     use super::*;
 
     fn start(format: u32) -> String {
-        Event::Start { format, accounting: None }.to_line()
+        Event::Start { format }.to_line()
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Rust and the probe agree on the schema. `python/tests/test_schema.py` holds Python to the same two files.
 
-use record::{ACCOUNTING, CaptureRequest, Event, FORMAT, Moment, Settings};
+use record::{CaptureRequest, Event, FORMAT, Moment, Settings};
 use serde_json::Value;
 
 /// Every event that the probe writes, with every field and every case of every enum.
@@ -31,7 +31,7 @@ fn all_that_the_probe_writes_is_read() {
 
 #[test]
 fn the_probe_is_at_this_version() {
-    let start = Event::Start { format: FORMAT, accounting: Some(ACCOUNTING) }.to_line();
+    let start = Event::Start { format: FORMAT }.to_line();
     assert!(WRITTEN.replace(' ', "").contains(&start), "no {start}");
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 /// A snapshot is six deep.
 const MAX_DEPTH: u8 = 32;
 const MAX_OBJECTS: usize = 50_000_000;
-/// Python adds a list's items a thousand at a time. Release 0.1 wrote whole lists at once.
+/// Python adds a list's items a thousand at a time. Other writers may add a whole list at once.
 const MAX_STACK: usize = 10_000_000;
 
 pub type Id = u32;
