@@ -29,7 +29,9 @@ fn main() -> anyhow::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     // `cargo run -p grader` must never wait for a rebuild because an exercise or a page changed, so
     // only the builds that get installed follow the files. Even they follow no student's src/.
-    if env::var("PROFILE").is_ok_and(|profile| profile == "release") {
+    let follows_the_files = env::var("PROFILE").is_ok_and(|profile| profile == "release");
+    println!("cargo::rustc-env=PACKED_IS_CURRENT={follows_the_files}");
+    if follows_the_files {
         for (_, path) in shipped::list(root)? {
             println!("cargo::rerun-if-changed={}", path.display());
         }

@@ -22,7 +22,7 @@ pub fn whole_workbook() -> Result<Tree> {
             && Release::of_folder(root) == Some(Release::of_this_grader())
     };
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().filter(is_usable);
-    match checkout.filter(|_| cfg!(debug_assertions)) {
+    match checkout.filter(|_| env!("PACKED_IS_CURRENT") == "false") {
         Some(root) => shipped::read(root),
         None => workbook(|_| true),
     }
