@@ -19,7 +19,7 @@ const LOCK: &str = ".lock";
 /// A folder has no lock in the moment when it is made.
 const UNLOCKED_GRACE: Duration = Duration::from_secs(3600);
 
-/// Removes the partial files that a killed grader has left in a folder.
+/// Removes the partial files that a killed command has left in a folder.
 pub fn remove_abandoned_partials(folder: &Path) {
     for path in earlier(folder, PARTIAL).iter().filter(|path| path.is_file()) {
         if let Some(_lock) = lock_if_free(path) {
@@ -34,7 +34,7 @@ pub fn partial_file(folder: &Path) -> io::Result<NamedTempFile> {
     loop {
         let partial = builder(PARTIAL).make_in(folder, |path| File::create_new(path))?;
         let _ = partial.as_file().lock();
-        // Before the lock, another grader could have taken it for an abandoned one.
+        // Before the lock, another command could have taken it for an abandoned one.
         if partial.path().exists() {
             return Ok(partial);
         }

@@ -75,7 +75,7 @@ fn why_points_at_the_code_that_matters() {
         (26, "output_attentions=True"),
         (29, "autocast's cache of weights"),
         (30, "`Transformer.positions` needs a gradient"),
-        (31, "kept for blocks over 1 MiB"),
+        (31, "the large pool has a free block of 11.9 MiB"),
         (33, "__traceback__"),
     ];
     for (number, words) in expected.into_iter().filter(|(number, _)| crate::stock::has(*number)) {

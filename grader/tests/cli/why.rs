@@ -140,7 +140,7 @@ fn its_figures_and_names_are_of_the_moment_that_it_shows() {
         (12, &["26 parameters need gradients and belong to no optimizer"]),
         (13, &["12 MiB 12 tensors of 1 MiB, from src/main.rs:40 to 51"]),
         (20, &["4.16 MiB 30 tensors from clone", "model.clone()", "2.08 MiB in 30 blocks"]),
-        (24, &["11.9 MiB reserved but unusable: it is kept for blocks over 1 MiB"]),
+        (24, &["11.9 MiB reserved but unusable: the large pool has a free block of 11.9 MiB"]),
     ];
     for (number, words) in expected {
         workbook.run(&format!("why {number}")).expect(0, words);

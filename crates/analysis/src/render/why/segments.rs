@@ -13,14 +13,19 @@ const SMALL_LIMIT: u64 = 1 << 20;
 pub(super) fn unusable(page: &Page<'_>) -> Vec<Line> {
     let device = page.explanation.on_device();
     let wanted = page.explanation.capture.bytes_wanted();
-    // A hole that is large enough can only be in the other pool.
-    let why = match device.largest_hole() {
+    let hole = device.largest_hole();
+    let largest = format_bytes(hole);
+    // A free block that is large enough can only be in the other pool. For a small request, PyTorch
+    // reports the 2 MiB of a new segment, and no free block of the small pool is that large.
+    let why = match hole {
         0 => return Vec::new(),
-        hole if hole < wanted => format!("no free block is over {}", format_bytes(hole)),
-        hole if hole >= 2 * SMALL_LIMIT || wanted <= SMALL_LIMIT => {
-            "it is kept for blocks over 1 MiB".to_owned()
-        }
-        _ => "it is kept for blocks of up to 1 MiB".to_owned(),
+        _ if hole < wanted => format!("no free block is over {largest}"),
+        _ if hole >= 2 * SMALL_LIMIT || wanted <= SMALL_LIMIT => format!(
+            "the large pool has a free block of {largest}, but this request is for the small pool (up to 1 MiB)"
+        ),
+        _ => format!(
+            "the small pool has a free block of {largest}, but this request is for the large pool (over 1 MiB)"
+        ),
     };
     page.row(Tone::Plain, device.free_bytes(), &format!("reserved but unusable: {why}"))
 }
