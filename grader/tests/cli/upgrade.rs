@@ -105,7 +105,7 @@ fn a_workbook_of_release_0_1_keeps_its_owners_changes_and_gets_new_references() 
         workbook.rename(&format!("{parent}/04_model_churn"), &format!("{parent}/09_model_churn"));
         fs::remove_dir_all(workbook.root.join(parent).join("03_lingering_scheduler")).unwrap();
     }
-    // Under this exercise's old capacity, its solution no longer fits.
+    // This release gives the exercise another capacity, which the edit must not hold back.
     workbook.edit("exercises/09_model_churn/exercise.toml", "points = 1", "points = 7");
     workbook.edit("solutions/02_stored_output/src/main.rs", "fn main", "// ours\nfn main");
     workbook.edit("book/src/exercises/lost_detach.md", "A small network", "Our network");
@@ -158,7 +158,9 @@ fn a_workbook_of_release_0_1_keeps_its_owners_changes_and_gets_new_references() 
         assert!(summary.contains(line), "{summary}");
     }
     let manifest = workbook.read("exercises/09_model_churn/exercise.toml");
-    assert!(manifest.contains("points = 7") && manifest.contains("[pytorch]"), "{manifest}");
+    for part in ["points = 7", "devices = [\"42 MiB\"]", "[pytorch]"] {
+        assert!(manifest.contains(part), "{manifest}");
+    }
     workbook.run("verify model_churn --no-attempts").expect(0, &["1 of 1 sound"]);
     workbook.run("check 25").expect(0, &["kept_masks", "✓ fixed"]);
 }
