@@ -1,7 +1,7 @@
 //! Writing so that nothing is lost, and locks.
 
+use crate::Tree;
 use crate::shown;
-use crate::{Tree, is_script};
 use anyhow::{Context, Result};
 use std::fs::{self, File};
 use std::io::Write;
@@ -68,7 +68,7 @@ pub fn write_new(path: &Path, contents: &[u8]) -> Result<()> {
     let mut options = File::options();
     options.write(true).create_new(true);
     #[cfg(unix)]
-    if is_script(contents) {
+    if crate::is_script(contents) {
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o777);
     }
     let written = options.open(path).and_then(|mut file| file.write_all(contents));
