@@ -2,6 +2,7 @@
 //! these fails, the grader or the engine has broken a promise.
 
 use crate::workbook::{Workbook, files_in};
+#[cfg(target_os = "linux")]
 use needs::needs;
 use std::fs;
 use std::path::{Path, PathBuf};
