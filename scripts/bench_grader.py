@@ -161,7 +161,7 @@ def runs(work: Path, clone: Path) -> None:
     results = {}
     for suffix, flags in [("", []), ("_solution", ["--solutions"])]:
         seconds(clone, GRADER, "check", *flags)
-        for built in clone.glob("target/leaklings/benches/*-0/exercise"):
+        for built in clone.glob("target/leaklings/builds/*-0/exercise"):
             program = work / (built.parent.name.removesuffix("-0") + suffix)
             shutil.copy(built, program)
             rounds = [time_and_memory(clone, program, "--device", "cpu") for _ in range(ROUNDS)]
@@ -202,21 +202,21 @@ def disk_bytes(folder: Path) -> int:
 
 def make_class(folder: Path, clone: Path, students: int, entry: str) -> list[Path]:
     """Each student hands in every solution, with an edit of their own."""
-    hand_ins = [folder / str(student) for student in range(students)]
-    for student, hand_in in enumerate(hand_ins):
+    submissions = [folder / str(student) for student in range(students)]
+    for student, submission in enumerate(submissions):
         for main in clone.glob(f"solutions/*/{entry}"):
-            copy = hand_in / main.relative_to(clone / "solutions")
+            copy = submission / main.relative_to(clone / "solutions")
             shutil.copytree(main.parent, copy.parent)
             source = main.read_text()
             copy.write_text(edited(source, student) if main.suffix == ".rs" else f"{source}# {student}\n")
-    return hand_ins
+    return submissions
 
 
 def sandbox(work: Path, clone: Path) -> None:
     for track, entry in [("rust", "src/main.rs"), ("pytorch", "pytorch/main.py")]:
-        hand_ins = make_class(work / f"sandbox-{track}", clone, 4, entry)
+        submissions = make_class(work / f"sandbox-{track}", clone, 4, entry)
         # These run quickly, so the sandbox's share is at its largest.
-        command: list[str | Path] = [GRADER, "grade", "--track", track, "--only", "1,5,6,9", *hand_ins]
+        command: list[str | Path] = [GRADER, "grade", "--track", track, "--only", "1,5,6,9", *submissions]
         rounds = [(seconds(clone, *command), seconds(clone, *command, "--no-sandbox")) for _ in range(ROUNDS)]
         confined, unconfined = map(statistics.median, zip(*rounds))
         ratios = " ".join(f"{own / other:.2f}" for own, other in rounds)
@@ -225,10 +225,10 @@ def sandbox(work: Path, clone: Path) -> None:
 
 def marking(work: Path, clone: Path) -> None:
     for students in [10, 100]:
-        hand_ins = make_class(work / f"class-{students}", clone, students, "src/main.rs")
+        submissions = make_class(work / f"class-{students}", clone, students, "src/main.rs")
         scratch, marks = Path(tempfile.mkdtemp(dir=work)), work / "marks.csv"
         start, memory, disk = time.perf_counter(), 0, 0
-        command: list[str | Path] = [GRADER, "grade", "--out", marks, *hand_ins]
+        command: list[str | Path] = [GRADER, "grade", "--out", marks, *submissions]
         grader = subprocess.Popen(command, cwd=clone, env=os.environ | {"TMPDIR": str(scratch)}, stderr=subprocess.PIPE)
         while grader.poll() is None:
             status = Path(f"/proc/{grader.pid}/status").read_text().split()
@@ -246,9 +246,11 @@ def exam(work: Path, clone: Path) -> None:
     folder, marks = work / "exam", work / "marks.json"
     total = seconds(clone, GRADER, "exam", work / "roster.csv", "--out", folder)
     print(f"an exam for 120: {total:.0f} s, {disk_bytes(folder) >> 20} MiB")
-    hand_ins = [shutil.copytree(key / "src", work / "papers" / key.name / "src").parent for key in folder.glob("key/*")]
+    submissions = [
+        shutil.copytree(key / "src", work / "papers" / key.name / "src").parent for key in folder.glob("key/*")
+    ]
     for students in [12, 120]:
-        total = seconds(clone, GRADER, "grade", "--exam", folder, "--out", marks, *hand_ins[:students])
+        total = seconds(clone, GRADER, "grade", "--exam", folder, "--out", marks, *submissions[:students])
         full = sum(student["total"] == student["possible"] for student in json.loads(marks.read_text())["students"])
         print(f"{students} papers: {total:.0f} s, {total / students:.2f} s each; {full} with full marks", flush=True)
 
