@@ -9,7 +9,6 @@ mod frontend;
 #[cfg_attr(not(target_os = "linux"), path = "unguarded.rs")]
 mod guard;
 pub mod kit;
-pub mod lessons;
 mod notice;
 pub mod process;
 pub mod python;

@@ -35,11 +35,15 @@ fn find(book: &Tree, cause: Cause) -> Option<Lesson> {
 }
 
 #[cfg(test)]
+#[path = "../../../crates/profiler/src/bin/leaklings/lessons.rs"]
+mod listed;
+
+#[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn the_profilers_list_has_the_books_titles_and_pages() {
+    fn the_list_of_leaklings_has_the_books_titles_and_pages() {
         let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
         let mut book = crate::course::shipped::read(root).unwrap();
         book.retain(|name, _| is_a_page(name));
@@ -49,9 +53,9 @@ mod tests {
         assert!(!causes.is_empty());
         for name in causes {
             let cause = serde_json::from_value(name.into()).unwrap();
-            let [listed, found] = [profiler::lessons::on(cause), find(&book, cause)]
-                .map(|it| it.map(|it| (it.title, it.page)));
-            assert_eq!(listed, found, "mend crates/profiler/src/lessons.rs");
+            let [listed, found] =
+                [listed::on(cause), find(&book, cause)].map(|it| it.map(|it| (it.title, it.page)));
+            assert_eq!(listed, found, "mend crates/profiler/src/bin/leaklings/lessons.rs");
         }
     }
 }

@@ -4,7 +4,7 @@ use super::earlier::RULES;
 use anyhow::Result;
 use toml_edit::{DocumentMut, Item};
 
-/// The release's `Cargo.toml`, with the members and the dependencies that the owner has added.
+/// The release's `Cargo.toml`, with the owner's address, and the members and dependencies that they have added.
 pub fn workspace(own: &str, new: &str) -> Result<String> {
     let own: DocumentMut = own.parse()?;
     let mut merged: DocumentMut = new.parse()?;
@@ -18,6 +18,10 @@ pub fn workspace(own: &str, new: &str) -> Result<String> {
     }
     for (name, dependency) in part("dependencies").and_then(Item::as_table).into_iter().flatten() {
         merged["workspace"]["dependencies"][name].or_insert(dependency.clone());
+    }
+    let address = part("package").and_then(|package| package.get("repository"));
+    if let Some(address) = address.filter(|address| address.as_str() != Some("")) {
+        merged["workspace"]["package"]["repository"] = address.clone();
     }
     Ok(merged.to_string())
 }

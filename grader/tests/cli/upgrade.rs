@@ -176,6 +176,8 @@ fn the_owners_packages_still_build_beside_the_new_crates() {
     );
     workbook.write("ours/Cargo.toml", "[package]\nname = 'ours'\nedition = '2024'");
     workbook.write("ours/src/lib.rs", "");
+    let address = "repository = 'https://example.org/ours'";
+    workbook.edit("Cargo.toml", "publish = false", &format!("publish = false\n{address}"));
     for parent in ["exercises", "solutions"] {
         let manifest = format!("{parent}/35_kept_masks/Cargo.toml");
         workbook.edit(&manifest, "kept_masks", "analysis");
@@ -184,6 +186,7 @@ fn the_owners_packages_still_build_beside_the_new_crates() {
     }
     workbook.run("upgrade").expect(0, &["the package of analysis is now analysis_exercise"]);
     assert_cargo_accepts(&workbook, ".", "analysis_exercise");
+    assert!(workbook.read("Cargo.toml").contains(address));
 }
 
 #[test]

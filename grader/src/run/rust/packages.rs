@@ -106,6 +106,8 @@ pub fn is_built_from(path: &str) -> bool {
     let ending = path.rsplit('.').next().unwrap_or_default();
     match path.split('/').collect::<Vec<_>>()[..] {
         ["crates", _, "tests" | "examples", ..] | ["grader", "tests", ..] => false,
+        // The grader needs only the library, and the command's list of lessons gives answers away.
+        ["crates", "profiler", "src", "bin", ..] => false,
         ["grader", "templates", ..] => {
             ["rs", "py", "toml", "in", "md", "css", "sh"].contains(&ending) || !path.contains('.')
         }

@@ -1,11 +1,13 @@
 //! `leaklings`, the command that pip installs. A comment on a command or an argument is its help.
 
+mod lessons;
+
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use profiler::Frontend;
 use profiler::commands::job::Job;
 use profiler::commands::options::{RunOptions, ScriptOptions};
 use profiler::commands::{console, exit_status, setup};
-use profiler::{Frontend, lessons};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
