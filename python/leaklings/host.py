@@ -78,7 +78,7 @@ def newest(container: Any, count: int) -> list[Any]:
 
 
 def size_of(value: Any, depth: int) -> int:
-    """Of plain data only. Another object may be held elsewhere too."""
+    """Counts only strings, bytes and containers. Any other object may be held elsewhere too, and so be no leak."""
     if type(value) in (str, bytes, bytearray):
         return sys.getsizeof(value)
     if depth and type(value) in (*CONTAINERS, tuple):

@@ -47,7 +47,7 @@ class Hook:
         self.actions[number]()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A function that is sent to another process takes along something that does nothing.
+        # cloudpickle sends a function's globals with it. In the other process, a callable that does nothing will do.
         return operator.methodcaller, ("__ge__", 0)
 
     @guarded

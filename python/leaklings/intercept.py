@@ -100,7 +100,7 @@ def is_on_device(tensor: Tensor) -> bool:
 
 
 def address_of(tensor: Tensor) -> int:
-    """That of its whole buffer. Asking for its storage would make an object that counts as an owner."""
+    """The address of its whole buffer. `untyped_storage()` would make a Python object that keeps the buffer alive."""
     return int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
 
 
@@ -157,7 +157,7 @@ class Interceptor:
             with Unwatched():
                 return call.run()
         if not is_watched():
-            # It has come here for its negated view alone.
+            # The key is off for this thread, and only a negated view among the inputs has brought the op here.
             return call.run()
         uses_the_device = keys.has(CUDA_KEY) or getattr(kwargs.get("device"), "type", "") == "cuda"
         # As `Unwatched` does, without its cost at every op.
@@ -194,6 +194,6 @@ def ops_to_pass_by() -> set[str]:
         alias = schema.returns[0].alias_info if schema.returns else None
         if alias is not None and not alias.is_write:
             names.add(f"{schema.name}.{schema.overload_name}".rstrip("."))
-    # This is the only sign of a `torch.tensor(...)`.
+    # It is a view by its schema, but it is the only op that `torch.tensor(...)` calls.
     names.discard("aten::lift_fresh")
     return names

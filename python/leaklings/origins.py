@@ -43,7 +43,7 @@ class Origins:
         self.buffers: dict[int, Origin] = {}
         # By sequence number, which each thread counts for itself.
         self.nodes: dict[int, Origin] = {}
-        # Those that the backward now running has made on its own thread, as it repeats a checkpoint.
+        # The nodes that the running backward has made, on its own thread, as it recomputes a checkpoint.
         self.recomputed: dict[int, Origin] = {}
         # For a node that was made under `saved_tensors_hooks`, the hook that unpacks what it has saved.
         self.unpack_hooks: dict[int, Callable[[], Any]] = {}

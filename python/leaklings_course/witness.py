@@ -62,7 +62,7 @@ def total(parts: list[Projections]) -> Projections:
 
 @dataclass
 class History:
-    """That of a parameter, or of all those of an optimizer."""
+    """The updates of one parameter, or of all the parameters of an optimizer."""
 
     first_gradient_squares: float
     start: Projections
@@ -78,7 +78,7 @@ class History:
 
 
 def fingerprint(histories: list[History]) -> Fingerprint:
-    """Of some that have made the same number of updates."""
+    """The histories must have the same number of updates."""
     start = total([history.start for history in histories])
 
     def change(parts: list[Projections]) -> Projections:

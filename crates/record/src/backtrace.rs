@@ -1,5 +1,4 @@
-//! Reads holders and lines out of Rust's printed backtraces. The lab does so as it writes a record,
-//! and `format1` for the records that have the backtraces themselves.
+//! Reads holders and lines out of Rust's printed backtraces. The lab does so as it writes a record.
 
 use crate::{CRATE_NAME, Place};
 

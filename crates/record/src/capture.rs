@@ -97,7 +97,7 @@ impl DeviceCapture {
         self.segments.iter().flat_map(|segment| &segment.blocks)
     }
 
-    /// Those in the allocator's cache.
+    /// The bytes that are reserved but not allocated: the allocator's cache.
     pub fn free_bytes(&self) -> u64 {
         self.counters.reserved.saturating_sub(self.counters.allocated)
     }

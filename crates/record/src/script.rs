@@ -38,7 +38,7 @@ pub enum Ending {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepSource {
-    /// What the probe knows it by in a second run.
+    /// Names it in the [`CaptureRequest`](crate::CaptureRequest) of a second run.
     pub key: String,
     pub kind: StepKind,
     pub places: Vec<Place>,
@@ -66,14 +66,14 @@ pub struct HostGrowth {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Caveat {
     pub text: String,
-    /// Each is a line of its own, and they are no stack.
+    /// Separate lines that led to it, and not one stack.
     pub places: Vec<Place>,
 }
 
 /// The way from a variable to a tensor.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Variable {
-    /// As in `meter.history[*]`. Like tensors have the same one.
+    /// As in `meter.history[*]`. All the tensors of one list have the same path.
     pub path: String,
     pub reach: Reach,
     pub role: Role,

@@ -38,13 +38,13 @@ pub struct Settings {
     pub trace: Option<Trace>,
 }
 
-/// Asks for a capture of the first device at each request, and after each step, for the book to play.
+/// Asks for a capture of the first device at each allocation, and after each step, for the book to play.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Trace {
     /// Step 0 is all that comes before the first, and the step after the last is all that follows.
     pub first_step: usize,
     pub last_step: usize,
-    /// A smaller request gets no capture of its own.
+    /// A smaller allocation gets no capture of its own.
     pub least_bytes: u64,
 }
 

@@ -49,6 +49,18 @@ fn a_damaged_program_or_object_is_built_again() {
     }
 }
 
+#[test]
+fn a_record_of_another_release_is_no_verdict() {
+    let Some(workbook) = Workbook::with(&[1]) else { return };
+    for (format, advice) in [(2, "run `grader upgrade`"), (999, "update the grader")] {
+        let start = format!(r#"{{"Start":{{"format":{format}}}}}"#);
+        let program =
+            format!("fn main() {{ std::fs::write(\"record.jsonl\", {start:?}).unwrap(); }}");
+        workbook.write(MAIN, program);
+        workbook.run("check 1").expect(2, &[advice]);
+    }
+}
+
 /// These damage the built engine, so they have one of their own, and take turns.
 #[test]
 fn the_engine_is_always_whole_and_that_of_its_source() {

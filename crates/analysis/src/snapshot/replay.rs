@@ -268,7 +268,7 @@ struct Live {
     stack: usize,
 }
 
-/// Each block stands for itself as a root, since a snapshot knows no holders.
+/// A snapshot knows no holders, so each block gets a root of its own.
 fn add_block(
     segment: &mut Segment,
     offset: u64,

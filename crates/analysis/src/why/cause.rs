@@ -105,7 +105,7 @@ impl Cause {
     fn of_peak(explanation: &Explanation) -> Option<Self> {
         let notable = notable_bytes(explanation);
         let holders = explanation.holders.iter().filter(|holder| holder.bytes > notable);
-        // A hook that is at work holds memory too.
+        // A running hook holds memory by design, so at a peak it is no cause.
         if let Some(cause) = holders.filter_map(Self::of_path).find(|cause| *cause != Self::Hooks) {
             return Some(cause);
         }

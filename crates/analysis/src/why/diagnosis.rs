@@ -14,7 +14,7 @@ pub enum Input {
         is_simulated: bool,
         /// The capacity that the user has asked about.
         gpu_memory: Option<u64>,
-        /// If it ran out of that: the curve of a run with no such limit.
+        /// After an OOM at that capacity, the curve of a run with no limit.
         unlimited: Option<Curve>,
         /// The head and the tail of what it printed.
         output: String,
@@ -36,7 +36,7 @@ pub struct Diagnosis {
     pub input: Input,
     pub curve: Curve,
     pub script: Option<Script>,
-    /// The fullest one.
+    /// The device with the highest peak.
     pub device: usize,
     pub findings: Vec<Finding>,
     /// Of the first finding about memory. Where there is none, the peak is all that there is to explain.

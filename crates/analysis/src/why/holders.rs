@@ -7,7 +7,7 @@ use record::{Block, Capture, Link, Origin, Place, RetainerPath, Root, TeardownRe
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-/// Like handles, and what they keep. A block that several holders keep is given to one of them.
+/// Handles from one line or in one variable, and what they keep. A block that several holders keep is given to one of them.
 #[derive(Serialize)]
 pub struct Holder {
     /// Where the handles were made; for working memory, the op that is running.
@@ -33,7 +33,7 @@ pub struct Holder {
     pub never_dropped: bool,
     /// Whether this is part of what the finding is about.
     pub suspect: bool,
-    /// Whether there are more of them than at an early step. If not, what grows is behind them.
+    /// Whether there are more handles than at an early step. If not, it is their graph that grows.
     #[serde(skip)]
     pub gains_handles: bool,
     pub parts: Vec<Part>,
@@ -113,7 +113,7 @@ type Held<'a> = (&'a Block, Option<usize>);
 
 struct Group<'a> {
     key: Key<'a>,
-    /// That of its first handle or block.
+    /// The origin of its first handle or block.
     origin: &'a Origin,
     /// Indices into the capture's roots.
     roots: Vec<usize>,

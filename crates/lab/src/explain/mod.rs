@@ -26,7 +26,7 @@ pub struct Investigator {
     sink: Sink,
     steps: Cell<Option<usize>>,
     captures: RefCell<Vec<Capture>>,
-    /// Those of the last capture.
+    /// The handles of the last capture.
     examined: RefCell<Examined>,
     history: RefCell<Vec<Action>>,
 }

@@ -11,7 +11,7 @@ pub struct Tracer {
     trace: Trace,
     device: Device,
     sink: Sink,
-    /// The one that is under way.
+    /// The step that is under way.
     step: Cell<usize>,
 }
 
