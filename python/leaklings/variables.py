@@ -51,10 +51,13 @@ def of_modules(own: bool) -> Iterator[Trail]:
     names = ["__main__", *(name for name in list(sys.modules) if not name.endswith("main__"))]
     for name in names:
         module = sys.modules.get(name)
-        is_ours = is_probe_module(attributes_of(module).get("__name__"))
-        if is_a(module, ModuleType) and is_own_module(name) == own and not is_ours:
+        if is_own_module(name) != own or not is_a(module, ModuleType):
+            continue
+        attributes = attributes_of(module)
+        # By its own name, since it may be in `sys.modules` under another too.
+        if not is_probe_module(attributes.get("__name__")):
             prefix = "" if name == "__main__" else f"{name}."
-            for variable, value in list(attributes_of(module).items()):
+            for variable, value in list(attributes.items()):
                 if not str(variable).startswith("__"):
                     yield Trail(value, f"{prefix}{variable}", scope="")
 

@@ -28,6 +28,11 @@ def pytest_sessionstart():
     gc.freeze()
 
 
+def pytest_sessionfinish():
+    # Or Triton's bindings would report what is frozen as leaked.
+    gc.unfreeze()
+
+
 @pytest.fixture
 def session():
     gc.collect()
