@@ -173,7 +173,7 @@ fn library_lightning_module_that_keeps_its_outputs() {
 fn library_examples_of_the_book_are_current() {
     let project = Project::with_pytorch();
     let chapter = std::fs::read_to_string(case("../../book/src/your-own-job.md")).unwrap();
-    let examples = Vec::from_iter(chapter.split("$ grader why ").skip(1));
+    let examples = Vec::from_iter(chapter.split("$ leaklings why ").skip(1));
     assert_eq!(examples.len(), 3);
     for example in examples {
         let (arguments, rest) = example.split_once('\n').unwrap();
