@@ -78,15 +78,19 @@ impl Reference {
     pub fn is_outdated(exercise: &Exercise) -> bool {
         #[derive(Deserialize)]
         struct Header {
+            format: u32,
             #[serde(default)]
             accounting: u32,
         }
         let folder = exercise.reference_folder();
         let evidence = folder.join("evidence.toml");
-        match toml_file::read_toml::<Header>(&evidence) {
-            Ok(header) => header.accounting < ACCOUNTING,
-            Err(_) => !evidence.exists() && folder.join("results.toml").exists(),
-        }
+        let Ok(text) = files::read_text(&evidence) else {
+            return !evidence.exists() && folder.join("results.toml").exists();
+        };
+        // `list` asks this of every exercise, so the long tables after the header are not parsed.
+        let header = text.split("\n[").next().unwrap_or_default();
+        toml::from_str::<Header>(header)
+            .is_ok_and(|header| header.format == FORMAT && header.accounting < ACCOUNTING)
     }
 
     pub fn ensure_current(exercise: &Exercise) -> Result<()> {
