@@ -26,6 +26,8 @@ class Meter:
         # What is read until CUDA is initialised. Asking for the number of devices would initialise it.
         self.before_cuda: list[Counters] = []
         self.since_the_sample: list[Counters] = []
+        # By device: all the bytes that had ever been asked for, at the last reading.
+        self.ever_requested: dict[int, int] = {}
 
     def peek(self) -> list[Counters]:
         """Each device's counters, with their peaks since the last peek or sample."""
@@ -44,10 +46,15 @@ class Meter:
         counters, self.since_the_sample = self.since_the_sample, []
         return counters
 
+    def allocated(self) -> int:
+        """On all the devices that have been read. It leaves the peaks alone."""
+        return sum(self.real_stats(device)["allocated_bytes"]["all"]["current"] for device in list(self.ever_requested))
+
     def drain(self, device: int) -> None:
         """Moves PyTorch's peaks into both of our own tables."""
         stats = self.real_stats(device)
         self.real_reset(device)
+        self.ever_requested[device] = stats["requested_bytes"]["all"]["allocated"]
         levels_and_peaks = [stats[kind]["all"][which] for which in ["current", "peak"] for kind in KINDS]
         now = Counters(*levels_and_peaks)
         now.workspace = sum(size for (owner, _), size in self.workspaces.items() if owner == device)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import cudnn, variables
+from . import cudnn
 from .edges import attributes_of, is_a
 from .origins import Origins
 from .places import COMPILED, COMPILED_FUNCTION, Origin
@@ -19,9 +19,8 @@ from .torch_internals import (
     number_of,
     saved_in,
     saved_slots,
-    without_torch_function,
 )
-from .walk import Trail, Walk
+from .walk import Trail
 
 SLOT_NAMES = {
     "self": "input",
@@ -33,8 +32,6 @@ SLOT_NAMES = {
     "other": "second input",
 }
 MOST_NODES_TO_AN_OP = 10
-# Counting nodes at every step must stay quick, even if a variable holds a whole data set.
-MOST_OBJECTS_FOR_A_COUNT = 30_000
 
 
 def nodes_of(value: Any) -> list[Any]:
@@ -98,19 +95,3 @@ def saved_by(node: Any, origins: Origins) -> Iterator[tuple[str, Any]]:
 def is_a_checkpoints_input(trail: Trail) -> bool:
     """Since PyTorch 2.12, no node of its own saves these. Each node inside reaches them through its hook."""
     return any(step.label == f".{CHECKPOINT_INPUTS}" for step in trail.steps())
-
-
-def count_nodes() -> int:
-    """Those that the script's variables reach."""
-    frames = variables.running_frames()
-    walk = Walk(MOST_OBJECTS_FOR_A_COUNT)
-    walk.seen.update((id(frame), frame) for frame in frames)
-    with without_torch_function():
-        waiting = [node for trail in walk.handles(variables.of_the_script(frames)) for node in nodes_of(trail.value)]
-    seen = {}
-    while waiting:
-        node = waiting.pop()
-        if id(node) not in seen:
-            seen[id(node)] = node
-            waiting.extend(next_nodes(node))
-    return len(seen)

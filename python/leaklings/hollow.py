@@ -18,7 +18,8 @@ from .faults import pass_on
 from .intercept import Call, address_of, tensors_in
 from .places import Origin
 from .session import Session
-from .values import CPU, Values, is_small
+from .aliases import CPU, is_small
+from .values import Values
 
 # The ops with which a model is cast, merged and sharded.
 COPIES = {"_to_copy", "clone", "cat", "stack", "constant_pad_nd"}

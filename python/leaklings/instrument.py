@@ -11,12 +11,10 @@ from types import CodeType
 from typing import Any
 
 from .faults import guarded, pass_on
+from .outline import Outline, Outliner
 from .places import Place
+from .syntax import ADDS_TO_A_CONTAINER, HOOK, each_target, is_compiled_elsewhere, last_name
 
-HOOK = "__leaklings__"
-ADDS_TO_A_CONTAINER = {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put", "push"}
-# These compile a function's bytecode, and would refuse our calls.
-COMPILERS = {"jit", "njit", "vectorize", "guvectorize", "cfunc"}
 
 Listener = Callable[[Place], None]
 
@@ -41,24 +39,27 @@ class Hook:
         self.stores: dict[str, list[Store]] = {}
         # By the number of the action that counts its runs.
         self.counted: dict[int, Store] = {}
-        # The lines of `if` and `while` conditions, and the first of each `while` loop.
-        self.conditions: set[Place] = set()
-        self.while_loops: set[Place] = set()
+        # A job sets it, to learn which of its code has run.
+        self.outline: Outline | None = None
         self.on_loop_start: Listener = lambda place: None
         self.on_iteration_end: Listener = lambda place: None
         self.is_traced: Callable[[], bool] = lambda: False
 
-    def __call__(self, number: int) -> None:
+    def __call__(self, number: int) -> bool:
+        """It is always true, so that it can stand between the operands of an `and`."""
         # An action in a compiled function would break its graph, and so change its memory.
         if self.is_traced():
             self.note_traced(number)
         else:
             self.actions[number]()
+        return True
 
     def note_traced(self, number: int) -> None:
         """Dynamo calls this as it traces, and leaves it out of what it compiles."""
         if number in self.counted:
             self.counted[number].is_compiled = True
+        elif self.outline:
+            self.outline.note_traced(number)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # cloudpickle sends a function's globals with it. In the other process, a callable that does nothing will do.
@@ -67,12 +68,17 @@ class Hook:
     @guarded
     def compile(self, source: bytes, file: str) -> CodeType:
         try:
-            tree = Instrumenter(self, file).visit(ast.parse(source, file))
-            return compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
+            return compile(self.instrument(ast.parse(source, file), file), file, "exec", dont_inherit=True)
         except Exception:
             # The error is the script's only if its source fails without our calls too.
             pass_on(compile, source, file, "exec", dont_inherit=True)
             raise
+
+    def instrument(self, tree: ast.Module, file: str) -> ast.Module:
+        instrumenter = Instrumenter(self, file)
+        if self.outline:
+            Outliner(self.outline, file, instrumenter.call).visit_module(tree)
+        return ast.fix_missing_locations(instrumenter.visit(tree))
 
     def where_set(self, name: str, scope: str | None, stack: tuple[Place, ...]) -> list[Place]:
         """The lines that most often gave something of this name its contents, which were made under `stack`."""
@@ -81,23 +87,6 @@ class Hook:
         busiest = [store.place for store in stores if store.is_compiled or 2 * store.runs > most]
         assignments = [store.place for store in stores if scope is not None and store.scope == scope]
         return (busiest or [place for place in assignments if place in stack] or assignments)[-2:]
-
-
-def last_name(node: ast.expr) -> str | None:
-    """`items` for `self.items[key]`."""
-    if isinstance(node, ast.Subscript):
-        return last_name(node.value)
-    if isinstance(node, ast.Call):
-        # As in `self.items.setdefault(key, []).append(x)`, or a decorator with arguments.
-        is_chained = isinstance(node.func, ast.Attribute) and node.func.attr == "setdefault"
-        return last_name(node.func.value if is_chained else node.func)  # type: ignore[attr-defined]
-    return getattr(node, "attr", None) or getattr(node, "id", None)
-
-
-def each_target(target: ast.expr) -> list[ast.expr]:
-    if isinstance(target, ast.Tuple | ast.List):
-        return [inner for element in target.elts for inner in each_target(element)]
-    return [target]
 
 
 class Instrumenter(ast.NodeTransformer):
@@ -119,7 +108,7 @@ class Instrumenter(ast.NodeTransformer):
         return lambda: self.hook.on_iteration_end(place)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        if any(last_name(decorator) in COMPILERS for decorator in node.decorator_list):
+        if is_compiled_elsewhere(node):
             return node
         outer, self.scope = self.scope, node.name
         self.generic_visit(node)
@@ -138,17 +127,7 @@ class Instrumenter(ast.NodeTransformer):
         node.body.append(self.statement(self.iteration_end(place), node))
         return [self.statement(lambda: self.hook.on_loop_start(place), node), node]
 
-    def visit_While(self, node: ast.While) -> list[ast.stmt]:
-        self.hook.while_loops.add((self.file, node.lineno))
-        self.note_condition(node.test)
-        return self.visit_For(node)
-
-    def visit_If(self, node: ast.If) -> ast.AST:
-        self.note_condition(node.test)
-        return self.generic_visit(node)
-
-    def note_condition(self, test: ast.expr) -> None:
-        self.hook.conditions.update((self.file, line) for line in range(test.lineno, (test.end_lineno or 0) + 1))
+    visit_While = visit_For
 
     def visit_Continue(self, node: ast.Continue) -> list[ast.stmt]:
         return [self.statement(self.iteration_end(place), node) for place in self.loops[-1:]] + [node]

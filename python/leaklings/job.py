@@ -15,9 +15,10 @@ from .caveats import Caveats
 from .clock import Clock
 from .faults import blame_the_machine, guarded
 from .guard.channel import ask_the_profiler
+from .outline import Outline
 from .places import is_own, is_probe, main_frame, origin_at, recorded
-from .processes import Process, end_the_run, is_the_first_process, rank_of_the_environment
-from .schema import Ending, Raised, Script, Start, TimedOut
+from .processes import PROGRESS, Process, end_the_run, is_the_first_process, rank_of_the_environment
+from .schema import Ending, Raised, Script, Start, Stop, TimedOut
 from .session import Session
 
 if TYPE_CHECKING:
@@ -28,6 +29,9 @@ CLEAN_UP_SECONDS = 5
 MOST_SECONDS_OF_COMPILING = 3600
 # On real GPUs, the other ranks may be waiting for this one for ever.
 SECONDS_FOR_REAL_RANKS = 30
+# A step that is under way when the job is to stop is waited for this long.
+SECONDS_FOR_A_STEP = 3
+TICK_SECONDS = 0.25
 SETTINGS_FILE = "settings.json"
 
 
@@ -50,6 +54,9 @@ class Job(launch.Program):
         self.has_a_launcher = process.rank is not None
         self.clock = Clock()
         self.caveats = Caveats()
+        self.outline = Outline()
+        # Once it is set, the script is stopped after its next step.
+        self.stop_reason: Stop | None = None
         # There is none until the script imports PyTorch.
         self.observer: JobObserver | None = None
         # The script's thread and the timer's may both try to end the record. The first keeps this for good.
@@ -57,6 +64,7 @@ class Job(launch.Program):
 
     def prepare(self, session: Session) -> None:
         self.record.write(Start())
+        session.hook.outline = self.outline
         # Two runs must do the same, even if the script sets no seed.
         random.seed(0)
         session.finder.after_import("numpy.random", lambda module: module.seed(0))
@@ -81,7 +89,7 @@ class Job(launch.Program):
 
     def execute(self, session: Session) -> None:
         if notebook.is_notebook(path := self.command[0]):
-            sys.argv, self.source = list(self.command), notebook.code_of(path)
+            sys.argv = list(self.command)
             notebook.run(path, session, self.caveats.add)
         else:
             super().execute(session)
@@ -128,17 +136,33 @@ class Job(launch.Program):
 
     @guarded
     def keep_time(self) -> None:
-        while (left := self.settings.seconds - self.clock.job_seconds()) > 0:
+        compiled = 0.0
+        while not (reason := self.reason_to_stop()):
             # The profiler has a limit of its own, for a probe that is stuck.
-            if (compiled := self.clock.compile_seconds()) and self.settings.guard:
-                ask_the_profiler(self.settings.guard.folder, "Compiled", compiled)
+            if self.clock.compile_seconds() > compiled + 1 and self.settings.guard:
+                ask_the_profiler(self.settings.guard.folder, "Compiled", compiled := self.clock.compile_seconds())
             if compiled > MOST_SECONDS_OF_COMPILING:
                 blame_the_machine("compiling has taken an hour. Ask again, and it goes on from what is in the cache.")
-            time.sleep(min(max(left, 1), MOST_SECONDS_OF_COMPILING))
+            if self.observer and self.outline.steps:
+                self.process.note(PROGRESS, self.observer.status())
+            time.sleep(TICK_SECONDS)
         # A launcher leaves it to its children, whose own time may not be up.
         while not self.is_at_work() and self.process.has_company():
-            time.sleep(1)
+            time.sleep(TICK_SECONDS)
+        self.stop_reason = self.stop_reason or reason
+        if self.observer and self.outline.steps:
+            ops = self.observer.steps.ops
+            time.sleep(SECONDS_FOR_A_STEP)
+            if self.observer.steps.ops > ops or reason != "Time":
+                self.stop("Stopped")
         self.stop(TimedOut(recorded(origin_at(main_frame(), "").places)))
+
+    def reason_to_stop(self) -> Stop | None:
+        if self.clock.job_seconds() > self.settings.seconds:
+            return "Time"
+        reason = self.process.asked_to_stop()
+        # Until there are steps, the profiler's hard limits decide.
+        return reason if reason == "Interrupt" or self.outline.steps >= 3 else None
 
     def stop(self, ending: Ending, error: BaseException | None = None, has_failed: bool = False) -> NoReturn:
         """For a script that has not reached its end."""

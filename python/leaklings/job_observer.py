@@ -3,33 +3,45 @@
 import os
 import pickle
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from . import cudnn, graph, limits, torch_internals
+from . import cudnn, limits, torch_internals
+from .ahead import doubt
+from .aliases import clear, is_small
+from .batches import Batches, Variety
+from .collector import Collections
 from .compiled.cache import Cache
 from .compiled.compiler import Compiler
 from .compiled.cuda_graphs import CudaGraphs
 from .compiled.kernels import Kernels
 from .compiled.wrapping import wrap
+from .decisions import Decisions
 from .faults import guarded, refuse
-from .host import Growth, HostWatch
+from .flow import MadeUp
+from .host import HostWatch
 from .intercept import Call
 from .job import Job
 from .oom import is_caused_by_oom
+from .pace import Pace
+from .parts import Parts
+from .patches import Patches
 from .places import Origin, Place, current_place, stack
 from .ranks.member import Member
-from .schema import Capture, CaptureRequest, End, Ending, OutOfMemory, Raised, Sample, Script
+from .schema import Capture, CaptureRequest, End, Ending, OutOfMemory, Raised, Reached, Sample, Script
 from .session import Session
+from .skim import Skimmer
 from .steps import Source, Steps
-from .torch_internals import hide_from_dynamo, is_traced_by_dynamo
+from .torch_internals import hide_from_dynamo
 from .tracker import Observer
-from .values import MADE_UP_END, Values, clear, is_small
+from .values import Values
+from .watching import Watching
+
+# A library's containers are looked for once, and only in a run that is long enough to see one grow.
+STEPS_BEFORE_THE_CONTAINERS = 1
 
 
 class JobObserver(Observer):
@@ -41,29 +53,35 @@ class JobObserver(Observer):
         self.request = None
         if job.settings.captures is not None:
             self.request = job.settings.captures.get(job.process.key, CaptureRequest([]))
-        self.hook = session.hook
+        self.outline = job.outline
         self.patches = session.patches
         self.tracker = session.tracker
-        self.steps = Steps(self.tracker.meter, self.settings.steps, job.source)
-        self.host = HostWatch()
-        self.values = Values(job.caveats.add, self.hook.conditions) if self.settings.simulated else None
+        self.steps = Steps(self.tracker.meter)
+        self.host = HostWatch(session.hook)
+        self.batches = Batches()
+        self.values = Values(job.caveats.add) if self.settings.simulated else None
         self.member = Member(job, self.values, self.tracker.origins, self.patches)
-        # The graph's nodes, by the index of the reading at which they were counted.
-        self.nodes: dict[int, int] = {}
-        self.has_settled = False
+        self.skimmer = Skimmer(self.steps, self.values, self.member.count_messages)
+        self.parts = Parts(self, self.skimmer, self.patches)
+        self.watching = Watching(self.tracker, self.steps, self.skimmer, self.request)
+        self.collections = Collections(self.allocated, self.patches)
+        self.read_at = self.values.read_at if self.values else set()
+        self.pace = Pace(
+            self.settings,
+            job.clock,
+            self.steps,
+            self.outline,
+            self.host,
+            self.read_at,
+            has_ranks=lambda: job.process.rank is not None,
+            has_an_optimizer=lambda: self.parts.optimizers > 0,
+        )
         self.ooms = 0
-        # Whether compiled code has updated the weights, and that is yet to be counted.
-        self.has_compiled_update = False
-        # How many calls of modules are under way. A loop inside one is over layers, and not over steps.
-        self.depth = 0
 
-        self.tracker.captures.expect(self.request.moments if self.request else ["OutOfMemory", "End"])
         self.set_up_pytorch()
         self.patches.replace(self.tracker.interceptor, "sees_wrapped_calls", True)
-        self.patches.replace(self.hook, "on_loop_start", self.on_loop_start)
-        self.patches.replace(self.hook, "on_iteration_end", self.on_iteration_end)
-        self.watch_optimizers()
-        self.watch_modules()
+        self.patches.replace(session.hook, "on_loop_start", self.on_loop_start)
+        self.patches.replace(session.hook, "on_iteration_end", self.on_iteration_end)
         compiler = Compiler(session, job.clock, Cache(session, self.settings, job.caveats.add))
         self.kernels = Kernels(session, compiler, self.values, self.on_kernel)
         self.cuda_graphs = CudaGraphs(session, self.steps, self.values, job.caveats.add)
@@ -94,46 +112,16 @@ class JobObserver(Observer):
     def uses_a_gpu(self) -> bool:
         return self.steps.ops > 0
 
-    def watch_optimizers(self) -> None:
-        @hide_from_dynamo
-        def after_update(*_: Any) -> None:
-            if is_traced_by_dynamo():
-                # Dynamo can compile an assignment, where a call would break the graph.
-                self.has_compiled_update = True
-            else:
-                self.on_update()
-
-        self.patches.enter_context(register_optimizer_step_post_hook(after_update))
-
-    def catch_up_on_updates(self) -> None:
-        if self.has_compiled_update:
-            self.has_compiled_update = False
-            self.on_update()
-
-    def watch_modules(self) -> None:
-        def watched(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-            if is_traced_by_dynamo() or not is_main_thread():
-                return call_module(module, *args, **kwargs)
-            ops = self.steps.ops
-            self.depth += 1
-            try:
-                result = call_module(module, *args, **kwargs)
-            finally:
-                self.depth -= 1
-            if self.is_between_calls() and self.steps.ops > ops:
-                self.on_model_call(type(module))
-            return result
-
-        call_module = self.patches.replace(
-            *torch_internals.CALL_MODULE, hide_from_dynamo(watched, with_its_calls=False)
-        )
+    def allocated(self) -> int:
+        """On all devices, once the steps have begun."""
+        return self.tracker.meter.allocated() if self.tracker.is_watching and self.outline.steps else 0
 
     def run_compiled_graph(self, run: Callable[..., Any], compiled: Any, *args: Any) -> Any:
         """The modules in a compiled function are not called any more, so its graph stands for them."""
-        self.catch_up_on_updates()
+        self.parts.catch_up_on_updates()
         ops = self.steps.ops
         result = run(compiled, *args)
-        if self.is_between_calls() and self.steps.ops > ops and torch_internals.running_node() is None:
+        if self.steps.ops > ops:
             self.on_model_call(type(compiled))
         return result
 
@@ -152,16 +140,20 @@ class JobObserver(Observer):
 
     def run_op(self, call: Call, origin: Origin) -> Any:
         self.count_op()
-        self.host.note(origin)
+        if self.needs_origins:
+            self.host.note(origin)
         self.member.before(call)
+        values = None if self.skimmer.skips_values() else self.values
         try:
-            result = self.values.run(call) if self.values else call.run()
+            result = values.run(call) if values else call.run()
         except torch.OutOfMemoryError:
             self.ooms += 1
             raise
         self.cuda_graphs.note_op(call, result)
+        if self.skimmer.studies:
+            self.skimmer.note_op(call, result)
         # A compiled kernel writes nothing in the simulation, and must not leave an older tensor's values in its result.
-        if self.values and "empty" in call.op.name and not call.is_opaque and is_small(result):
+        if values and "empty" in call.op.name and not call.is_opaque and is_small(result):
             clear(result)
         return result
 
@@ -170,14 +162,26 @@ class JobObserver(Observer):
         return call.run()
 
     def annotate(self, capture: Capture) -> None:
-        if self.request and self.request.step_source in self.steps.sources:
-            capture.steps = self.steps.sources[self.request.step_source].steps
+        source = self.steps.sources.get(self.request.step_source or "") if self.request else self.steps.best()
+        if source is not None:
+            capture.steps = source.steps
 
     # What may be a step.
 
+    def can_skim(self, is_a_module: bool) -> bool:
+        """Dynamo would compile again for ops that are not seen. Between ranks, backward and updates send messages."""
+        is_compiled = self.job.clock.earlier_pauses or self.job.clock.is_paused
+        return self.tracker.is_watching and not is_compiled and (is_a_module or self.job.process.rank is None)
+
     @hide_from_dynamo
     def is_between_calls(self) -> bool:
-        return self.tracker.is_watching and not self.depth and not self.job.clock.is_paused and is_main_thread()
+        is_inside = self.parts.calls or self.skimmer.is_in_a_part_without_values or self.job.clock.is_paused
+        return self.tracker.is_watching and not is_inside and torch_internals.running_node() is None
+
+    def before_model_call(self, module: torch.nn.Module, arguments: tuple[Any, ...]) -> None:
+        if self.request is None and self.tracker.is_watching:
+            with torch_internals.without_torch_function():
+                self.batches.note((id(module), module.training), arguments, self.outline.steps + 1)
 
     @guarded
     def on_loop_start(self, place: Place) -> None:
@@ -186,12 +190,14 @@ class JobObserver(Observer):
 
     @guarded
     def on_iteration_end(self, place: Place) -> None:
-        self.catch_up_on_updates()
+        self.parts.catch_up_on_updates()
         if self.is_between_calls():
             self.on_step(self.steps.source("Loop", place))
 
     @guarded
     def on_model_call(self, kind: type) -> None:
+        if not self.is_between_calls():
+            return
         self.steps.model_calls += 1
         if not self.steps.updates:
             is_generating = any(frame.f_code.co_name == "generate" for frame in stack(sys._getframe(1)))
@@ -204,37 +210,48 @@ class JobObserver(Observer):
         # With no op since the last update, this optimizer wraps another, or is on the CPU.
         if self.is_between_calls() and self.steps.ops > source.last_seen.ops:
             self.steps.updates += 1
+            if self.values:
+                self.values.updates += 1
             self.on_step(source)
 
     def on_step(self, source: Source) -> None:
         if not self.steps.count(source):
             return
-        repeats = source.steps > 1 and (self.steps.updates or not self.steps.is_early(source))
-        if not self.has_settled and (repeats or source.total.model_calls) and source.kind != "Calls":
-            self.settle()
-        if self.request is None:
-            if source.steps <= self.settings.steps and source is self.steps.best():
-                self.nodes[source.marks[-1]] = graph.count_nodes() if torch_internals.next_node_number() else 0
-                self.host.sample(source.marks[-1])
-        elif source.key == self.request.step_source:
-            self.tracker.captures.after_step(source.steps)
-            if self.tracker.captures.has_all():
+        if self.request and source.key == self.request.step_source:
+            self.after_a_requested_step(self.request, source.steps)
+        best = self.steps.best()
+        if best is not None and (source is best or self.request):
+            self.outline.steps = best.steps
+            self.watching.after_step(best)
+        if source is best and self.request is None:
+            # What the probe makes and drops here must not set the collector off.
+            with Patches() as patches, torch_internals.without_torch_function():
+                patches.disable_collector()
+                self.sample_the_host(source)
+                self.job.stop_reason = self.job.stop_reason or self.pace.stop_after(source)
+            if self.job.stop_reason:
                 self.job.stop_with_the_other_ranks()
-        if self.steps.has_had_enough(source, self.is_short_of_time()):
-            if self.values and self.values.has_read_made_up and source.place in self.hook.while_loops:
-                self.job.caveats.add(MADE_UP_END)
-            self.job.stop("Stopped")
 
-    def is_short_of_time(self) -> bool:
-        """A job with slow steps gets an answer from fewer of them, and not a timeout."""
-        return self.request is None and self.job.clock.job_seconds() > self.settings.seconds / 2
+    def after_a_requested_step(self, request: CaptureRequest, step: int) -> None:
+        self.tracker.captures.after_step(step)
+        if step + 1 == request.without_collector_from:
+            self.patches.disable_collector()
+        is_past_the_first_run = request.last_step is not None and step > request.last_step
+        if self.tracker.captures.has_all() or is_past_the_first_run or self.job.stop_reason:
+            self.job.stop_with_the_other_ranks()
 
-    def settle(self) -> None:
-        """From here on, the collector runs only if the script calls it, so that a run repeats."""
-        self.has_settled = True
-        self.patches.disable_collector()
-        if self.request is None:
-            self.host.start()
+    def sample_the_host(self, source: Source) -> None:
+        if not (source.total.model_calls or self.steps.updates or source.steps > STEPS_BEFORE_THE_CONTAINERS):
+            return
+        if not self.host.containers:
+            self.host.find_containers()
+        self.host.after_step(source.steps, source.marks[-1])
+
+    def status(self) -> str:
+        """For the user, while the run goes on."""
+        waiting = self.pace.waiting_for
+        where = f"{waiting.places[0].file}:{waiting.places[0].line}: " if waiting and waiting.places else ""
+        return f"step {self.outline.steps}" + (f"; {where}{waiting.text}" if waiting else "")
 
     # The record.
 
@@ -247,15 +264,18 @@ class JobObserver(Observer):
         last = self.steps.read()
         source = self.steps.final()
         marks = source.marks if source else [0]
-        growers = self.host.steady_growers(len(marks) - 1)
-        for after, mark in zip([-1, *marks], marks):
-            self.job.record.write(self.sample(after, mark, growers))
-        self.job.record.write(End(self.sample(marks[-1], last, growers)))
+        if source and ending == "Stopped" and self.request is None and marks[-1] not in self.host.surveys:
+            self.host.sample(source.steps, marks[-1])
+        curves = self.host.curves(marks)
+        readings = [*map(self.steps.between, [-1, *marks], [*marks, last])]
+        samples = [*map(Sample, readings, curves.nodes + curves.nodes[-1:], curves.heap + curves.heap[-1:])]
+        self.job.record.write(*samples[:-1], End(samples[-1]))
+        reached = self.reached(source, ending) if self.request is None else Reached()
 
         if ending == "Finished":
+            self.watching.watch()
             self.tracker.captures.reach("End")
-        for capture in self.tracker.captures.complete():
-            self.job.record.write(capture)
+        self.job.record.write(*self.tracker.captures.complete())
 
         if isinstance(ending, Raised) and error is not None and is_caused_by_oom(error):
             ending = OutOfMemory(ending.message, ending.places)
@@ -265,20 +285,29 @@ class JobObserver(Observer):
             gpu=torch.cuda.get_device_name(0) if has_device else None,
             capacity=torch.cuda.get_device_properties(0).total_memory if has_device else None,
             step_source=source.recorded() if source else None,
-            ooms=self.ooms,
-            host=[growth.recorded() for growth in growers],
+            reached=reached,
+            ooms=self.ooms + self.skimmer.ooms,
+            host=curves.growers,
             rank=self.member.recorded(),
             estimated=cudnn.largest_workspace(optional=False) if self.settings.simulated else 0,
             has_read_made_up=bool(self.values and self.values.has_read_made_up),
+            collected=self.collections.most if self.collections.count > 1 else 0,
+            odd_batch=self.batches.odd_one(),
         )
 
-    def sample(self, after: int, mark: int, growers: list[Growth]) -> Sample:
-        """That of the reading `mark`, with the peaks since the reading `after`."""
-        _, nodes = max(((at, count) for at, count in self.nodes.items() if at <= mark), default=(0, 0))
-        heap = sum(size for growth in growers for at, size in growth.gains.items() if at <= mark)
-        return Sample(self.steps.between(after, mark), nodes, heap)
-
-
-@hide_from_dynamo
-def is_main_thread() -> bool:
-    return threading.current_thread() is threading.main_thread()
+    def reached(self, source: Source | None, ending: Ending) -> Reached:
+        made_up = MadeUp(self.outline, self.read_at)
+        decisions = Decisions(self.outline, made_up)
+        reached = Reached(doubts=list(decisions.doubts()), guesses=decisions.guesses())
+        for place, factor in self.values.guessed_sizes.items() if self.values else []:
+            reached.doubts.append(doubt("Size", "a tensor's size rests on a mask that was made up", place))
+            reached.size_factor = max(reached.size_factor, factor)
+        reached.is_varied = source is not None and Variety(self.steps.totals(source)).is_varied()
+        if ending == "Finished":
+            reached.length = source.steps if source else 0
+        elif ending == "Stopped" and source is not None:
+            ahead = self.pace.look_ahead()
+            reached.stop = self.job.stop_reason
+            reached.doubts[:0] = self.pace.unreached(self.steps.best() or source, ahead, made_up)
+            reached.length = ahead.length(source.steps)
+        return reached

@@ -29,8 +29,6 @@ class Program(ABC):
     def __init__(self, command: list[str], source_folder: str, run_folder: str, record_folder: str) -> None:
         """`command` is what would follow `python`. The record names files from `source_folder`."""
         self.command = command
-        # That of its main module, once that has been found.
-        self.source = b""
         self.source_folder = source_folder
         self.run_folder = run_folder
         self.record = Record(record_folder)
@@ -40,9 +38,7 @@ class Program(ABC):
         """Called once the session is attached, before the script's first line."""
 
     def execute(self, session: Session) -> None:
-        main = entry.find(self.command)
-        self.source = main.source
-        main.run(session.hook)
+        entry.find(self.command).run(session.hook)
 
     @abstractmethod
     def on_error(self, error: BaseException) -> None:

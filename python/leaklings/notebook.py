@@ -4,9 +4,11 @@ Each cell's code is compiled under a name of its own, such as `/project/train.ip
 that name is the file of its places.
 """
 
+import ast
 import json
 import linecache
 import os
+import re
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -55,15 +57,12 @@ def code_cells(path: str) -> list[Cell]:
     return cells
 
 
-def code_of(path: str) -> bytes:
-    """Without the prose and the saved outputs."""
-    return "\n".join(cell.source for cell in code_cells(path)).encode()
-
-
 def run(path: str, session: Session, add_caveat: Callable[[str], None]) -> None:
     """`path` is absolute. As a script does, this raises whatever the code does not catch."""
     running = start(path, session, add_caveat)
     for cell in code_cells(path):
+        if session.hook.outline:
+            del session.hook.outline.later_cells[cell.file]
         running.run_notebook_cell(cell)
 
 
@@ -82,6 +81,8 @@ def start(path: str, session: Session, add_caveat: Callable[[str], None]) -> "Sh
         # Tracebacks and `inspect.getsource` look here. With no time of change, an entry is never dropped.
         lines = [line + "\n" for line in cell.source.split("\n")]
         linecache.cache[cell.file] = (len(cell.source), None, lines, cell.file)
+        if session.hook.outline:
+            session.hook.outline.later_cells[cell.file] = syntax_of(cell)
 
     # A kernel starts in the notebook's folder, and imports from wherever `%cd` has taken it.
     os.chdir(os.path.dirname(path))
@@ -90,6 +91,15 @@ def start(path: str, session: Session, add_caveat: Callable[[str], None]) -> "Sh
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
     return shell
+
+
+def syntax_of(cell: Cell) -> ast.Module | None:
+    """Without its magics and shell commands. `None` if what is left is no Python."""
+    lines = [re.sub(r"^(\s*)(%time(it)? +|[%!].*)", r"\1", line) for line in cell.source.split("\n")]
+    try:
+        return ast.parse("\n".join(lines))
+    except (SyntaxError, ValueError):
+        return None
 
 
 def is_ipythons(name: str, value: Any) -> bool:

@@ -20,7 +20,7 @@ from traitlets.config import Config
 
 from . import shell_commands
 from .faults import guarded
-from .instrument import HOOK, Hook, Instrumenter, Store
+from .instrument import HOOK, Hook, Store
 from .notebook import Cell, Kept
 from .places import Place, cells, origin_at
 
@@ -173,12 +173,12 @@ class Shell(InteractiveShell):
             # It comes from a string or another notebook, and so has no lines of its own here.
             return moved_to_line(tree, caller[1])
 
-        Instrumenter(self.hook, self.compile.file()).visit(tree)
+        self.hook.instrument(tree, self.compile.file())
         if isinstance(last, ast.Expr):
             # It is the cell's result only if none of our calls follows it.
             tree.body.remove(last)
             tree.body.append(last)
-        return ast.fix_missing_locations(tree)
+        return tree
 
     # What it keeps.
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import torch_internals
+from . import places, torch_internals
 from .faults import guarded, pass_on
 from .intercept import Call, address_of, is_on_device
 from .patches import Patches
@@ -50,7 +50,6 @@ class Origins:
         self.unpack_hooks: dict[int, Callable[[], Any]] = {}
         # Each with the number of the first node that it applies to.
         self.active_hooks: list[tuple[int, Callable[[], Any]]] = []
-        self.main_thread = threading.get_ident()
         # What the compiler is doing, by the thread on which it is at work.
         self.names: dict[int, str] = {}
         self.watch_saved_tensor_hooks(patches)
@@ -97,7 +96,7 @@ class Origins:
 
         if name == "_to_copy" and is_cached_by_autocast(call.args[0], call.kwargs.get("dtype")):
             origin = Origin(AUTOCAST, origin.places)
-        if threading.get_ident() == self.main_thread:
+        if threading.get_ident() == places.working_thread:
             self.recomputed.clear()
             self.nodes.setdefault(newest, origin)
             for first, hook in self.active_hooks:

@@ -29,6 +29,8 @@ library_folders: set[str] = set()
 entry_code: CodeType | None = None
 # Where `torch.compile` writes its code, each with a separator at its end.
 generated_folders: set[str] = set()
+# The thread that last called a model.
+working_thread = threading.main_thread().ident or 0
 # The user's lines that a line of that code was compiled from. `compiled.kernels` sets it.
 lines_behind: Callable[[str, int], list[Place]] = lambda file, line: []  # noqa: E731
 
@@ -127,7 +129,8 @@ def stack(frame: FrameType | None) -> list[FrameType]:
 
 
 def main_frame() -> FrameType | None:
-    return sys._current_frames().get(threading.main_thread().ident or 0)
+    """That of the thread at work or, once that has ended, of the main one."""
+    return sys._current_frames().get(working_thread) or sys._current_frames().get(threading.main_thread().ident or 0)
 
 
 def origin_at(frame: FrameType | None, op: str) -> Origin:

@@ -5,12 +5,18 @@ import itertools
 import os
 import time
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
+
+from .schema import Stop
 
 # `crates/profiler/src/script/records.rs` reads these.
 PROCESSES = "processes"
 # A file that tells the profiler to end all that still runs.
 OVER = "over"
+# One by which the profiler asks for an answer now, with its reason.
+STOP = "stop"
+# In a process's folder: how far it has come.
+PROGRESS = "progress"
 
 # It is set where a job's processes are followed.
 KIT = "LEAKLINGS_KIT"
@@ -51,8 +57,12 @@ class Process:
 
     def note(self, name: str, text: str) -> None:
         """A reader sees all of it or none."""
-        (self.folder / "new").write_text(text, encoding="utf-8")
-        (self.folder / "new").replace(self.folder / name)
+        (self.folder / f"new {name}").write_text(text, encoding="utf-8", errors="replace")
+        (self.folder / f"new {name}").replace(self.folder / name)
+
+    def asked_to_stop(self) -> Stop | None:
+        file = self.run_folder / STOP
+        return cast(Stop, file.read_text(encoding="utf-8")) if file.exists() else None
 
     def become(self, rank: int) -> None:
         self.rank = rank

@@ -94,10 +94,14 @@ class CaptureRequest:
     moments: list[Moment]
     step_source: str | None = None
     history: bool = False
+    watched: list[tuple[int, int]] = field(default_factory=list)
+    last_step: int | None = None
+    without_collector_from: int | None = None
 
     @staticmethod
     def parse(fields: dict[str, Any]) -> "CaptureRequest":
-        return CaptureRequest(list(map(parse_moment, fields["moments"])), fields["step_source"], fields["history"])
+        known = {name: value for name, value in fields.items() if name in CaptureRequest.__dataclass_fields__}
+        return CaptureRequest(**known | {"moments": list(map(parse_moment, fields["moments"]))})
 
 
 def parse_moment(written: Any) -> Moment:
@@ -134,6 +138,8 @@ class TimedOut(Variant):
 
 
 Ending = Raised | OutOfMemory | TimedOut | Literal["Finished", "Stopped"]
+Stop = Literal["Enough", "Steps", "Time", "Interrupt", "Host", "Disk"]
+DoubtKind = Literal["Code", "Rounds", "Shapes", "Limit", "MadeUp", "Size"]
 StepKind = Literal["Optimizer", "Loop", "Calls", "Tokens"]
 Reach = Literal["script", "exception", "running_call", "autocast", "scheme", "library", "garbage"]
 Role = Literal["parameter", "gradient", "optimizer_state", "other"]
@@ -150,6 +156,7 @@ class StepSource:
 class HostGrowth:
     path: str
     bytes_per_step: int
+    is_a_librarys: bool
     places: list[Place]
 
 
@@ -169,17 +176,53 @@ class Rank:
 
 
 @dataclass
+class Doubt:
+    kind: DoubtKind
+    text: str
+    places: list[Place]
+
+
+@dataclass
+class Guess:
+    test: Place
+    first_line: int
+    last_line: int
+
+
+@dataclass
+class Reached:
+    stop: Stop | None = None
+    length: int | None = None
+    doubts: list[Doubt] = field(default_factory=list)
+    guesses: list[Guess] = field(default_factory=list)
+    size_factor: float = 1.0
+    is_varied: bool = False
+
+
+@dataclass
+class OddBatch:
+    shape: tuple[int, ...]
+    smallest: tuple[int, ...]
+    usual: tuple[int, ...]
+    step: int
+    places: list[Place]
+
+
+@dataclass
 class Script(Event):
     ending: Ending
     gpu: str | None = None
     capacity: int | None = None
     step_source: StepSource | None = None
+    reached: Reached = field(default_factory=Reached)
     ooms: int = 0
     host: list[HostGrowth] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
     rank: Rank | None = None
     has_read_made_up: bool = False
     estimated: int = 0
+    collected: int = 0
+    odd_batch: OddBatch | None = None
 
 
 @dataclass

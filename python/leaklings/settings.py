@@ -22,7 +22,9 @@ class Guard:
 class Settings:
     # The record names the user's files from there.
     source_folder: str
-    steps: int
+    # `None` to run until more steps would show nothing new, but no fewer than `least_steps`.
+    steps: int | None
+    least_steps: int
     seconds: float
     simulated: bool
     capacity: int | None

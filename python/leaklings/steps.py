@@ -3,22 +3,23 @@
 Which it is cannot be known until the end. So every candidate, a *source*, is sampled as it goes.
 """
 
-import re
+import threading
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from . import places
 from .counters import Meter, merged
 from .places import Place, recorded
 from .schema import Counters, StepKind, StepSource
 
 # An iteration with more updates than this is an epoch. One with a few is a GAN's step, say.
 MOST_UPDATES_IN_A_STEP = 4
+# The same where some of them come from a loop inside it, as a critic's do.
+MOST_UPDATES_WITH_A_LOOP = 32
 # A loop that never gets this far is part of a step.
 SHORTEST_LOOP = 3
 # Of nested loops, the outermost that gets this far has the steps.
 ENOUGH_FOR_A_CURVE = 5
-# A loop that is probably not the steps is stopped too, after this many times as many iterations.
-PATIENCE = 100
 
 
 class Activity(NamedTuple):
@@ -41,7 +42,8 @@ class Source:
     marks: list[int] = field(default_factory=lambda: [0])
     last_seen: Activity = Activity()
     total: Activity = Activity()
-    has_an_odd_iteration: bool = False
+    has_an_iteration_without_updates: bool = False
+    most_updates: int = 0
     entries: int = 0
     iterations: int = 0
     most_iterations: int = 0
@@ -55,14 +57,12 @@ class Source:
 
 
 class Steps:
-    def __init__(self, meter: Meter, limit: int, source: bytes) -> None:
+    def __init__(self, meter: Meter) -> None:
         self.meter = meter
-        self.limit = limit
-        # What is still to come, as far as the script's text tells. It decides only when to stop.
-        self.will_train = re.search(rb"optim|Trainer", source) is not None
-        self.will_run_a_model = re.search(rb"\bnn\b|[Mm]odel", source) is not None
         self.ops = self.model_calls = self.updates = 0
         self.readings: list[list[Counters]] = [[]]
+        # At each reading: all the bytes that had ever been asked for.
+        self.ever_requested = [0]
         self.ops_when_read = 0
         self.sources: dict[str, Source] = {}
 
@@ -78,6 +78,7 @@ class Steps:
     def read(self) -> int:
         """Takes a reading, and returns its index."""
         self.readings.append(self.meter.sample())
+        self.ever_requested.append(sum(self.meter.ever_requested.values()))
         self.ops_when_read = self.ops
         return len(self.readings) - 1
 
@@ -97,27 +98,27 @@ class Steps:
 
     def count(self, source: Source) -> bool:
         """Ends one of a source's steps, unless nothing has run on the device since the last."""
-        if self.ops == source.last_seen.ops:
+        if self.ops == source.last_seen.ops or not self.may_have_the_steps(source):
             return False
         done = self.activity().since(source.last_seen)
         source.last_seen = self.activity()
         source.total = Activity(*map(sum, zip(source.total, done)))
-        source.has_an_odd_iteration |= not 1 <= done.updates <= MOST_UPDATES_IN_A_STEP
+        source.has_an_iteration_without_updates |= not done.updates
+        source.most_updates = max(source.most_updates, done.updates)
         source.iterations += 1
         source.most_iterations = max(source.most_iterations, source.iterations)
         source.marks.append(self.read())
         return True
 
-    def has_had_enough(self, source: Source, is_short_of_time: bool) -> bool:
-        limit = min(self.limit, ENOUGH_FOR_A_CURVE) if is_short_of_time else self.limit
-        if source.steps < limit or source is not self.best():
-            return source.iterations >= PATIENCE * self.limit
-        is_the_work = self.updates or (source.kind == "Loop" and not self.is_early(source))
-        return bool(is_the_work or source.iterations >= PATIENCE * self.limit)
-
-    def is_early(self, source: Source) -> bool:
-        """Before the work itself has begun, a long loop may only be building layers or loading data."""
-        return self.will_train or (self.will_run_a_model and not source.total.model_calls)
+    def may_have_the_steps(self, source: Source) -> bool:
+        if source.kind != "Loop":
+            return True
+        # Another thread's loop, such as a data loader's, only seems to run the model.
+        if self.model_calls and threading.get_ident() != places.working_thread:
+            return False
+        # A loop over parameters, say, in each step.
+        is_idle = source.last_seen[1:] == self.activity()[1:] and not any(source.total[1:])
+        return not (self.updates and is_idle and source.entries > SHORTEST_LOOP)
 
     def best(self) -> Source | None:
         sources = [source for source in self.sources.values() if source.steps]
@@ -128,13 +129,37 @@ class Steps:
         return not source.total.model_calls and source.last_seen.model_calls < self.model_calls
 
     def of_training(self, sources: list[Source]) -> Source | None:
+        """The innermost loop that has all the updates, if each of its iterations has some. Otherwise the updates."""
+        loops = [source for source in sources if source.kind == "Loop" and source.total.updates]
+
         def has_the_updates(loop: Source) -> bool:
             is_short = loop.entries > 1 and loop.most_iterations < SHORTEST_LOOP
-            has_most = loop.total.updates + MOST_UPDATES_IN_A_STEP >= 0.9 * self.updates
-            return loop.kind == "Loop" and has_most and not is_short and not loop.has_an_odd_iteration
+            # Those of the iteration that is under way are yet to be counted.
+            allowance = max(loop.most_updates, self.updates // MOST_UPDATES_WITH_A_LOOP)
+            runs_the_model = loop.total.model_calls or not self.model_calls
+            return self.updates - loop.total.updates <= allowance and not is_short and bool(runs_the_model)
 
-        optimizer = next((source for source in sources if source.kind == "Optimizer"), None)
-        return max(filter(has_the_updates, sources), key=lambda loop: loop.steps, default=optimizer)
+        loop = max(filter(has_the_updates, loops), key=lambda loop: loop.steps, default=None)
+        if loop is not None and not loop.has_an_iteration_without_updates:
+            has_an_inner_loop = any(other.steps > loop.steps for other in loops)
+            if loop.most_updates <= (MOST_UPDATES_WITH_A_LOOP if has_an_inner_loop else MOST_UPDATES_IN_A_STEP):
+                return loop
+        return next((source for source in sources if source.kind == "Optimizer"), None)
+
+    def level(self, reading: int) -> int:
+        return sum(device.requested - device.workspace for device in self.readings[reading])
+
+    def levels(self, source: Source) -> list[int]:
+        """After each of its steps."""
+        return list(map(self.level, source.marks[1:]))
+
+    def reserved(self, source: Source) -> list[int]:
+        return [sum(device.reserved for device in self.readings[mark]) for mark in source.marks[1:]]
+
+    def totals(self, source: Source) -> list[int]:
+        """All the bytes that each step has asked for, but for the first, which makes the optimizer's state too."""
+        ever = [self.ever_requested[mark] for mark in source.marks[1:]]
+        return [after - before for before, after in zip(ever, ever[1:])]
 
     def final(self) -> Source | None:
         """The best source, unless a loop that only runs the model climbs further, and above the training."""
@@ -144,14 +169,11 @@ class Steps:
         if not self.updates or best is None or evaluation is None or evaluation.steps < ENOUGH_FOR_A_CURVE:
             return best
 
-        def level(mark: int) -> int:
-            return sum(device.requested - device.workspace for device in self.readings[mark])
-
         def rise(source: Source) -> int:
-            return level(source.marks[-1]) - level(source.marks[1])
+            return self.level(source.marks[-1]) - self.level(source.marks[1])
 
         peak = sum(device.peak_requested - device.workspace for device in self.between(0, best.marks[-1]))
-        is_above = level(evaluation.marks[-1]) > peak
+        is_above = self.level(evaluation.marks[-1]) > peak
         return evaluation if is_above and rise(evaluation) > rise(best) else best
 
     def between(self, after: int, last: int) -> list[Counters]:

@@ -7,6 +7,7 @@ PyTorch's schemas, and stay beside the rules that mention them.
 
 import importlib
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -23,6 +24,7 @@ from .patches import Patches
 # What the probe puts a function of its own in place of: an owner and a name, for `Patches.replace`.
 
 CALL_MODULE = torch.nn.Module, "_call_impl"
+RUN_BACKWARD = torch.autograd, "_engine_run_backward"
 INITIALISE_CUDA = torch._C, "_cuda_init"
 READ_MEMORY_STATS = torch._C, "_cuda_memoryStats"
 RESET_PEAK_STATS = torch._C, "_cuda_resetPeakMemoryStats"
@@ -147,6 +149,18 @@ def is_initialised_module(attributes: dict[str, Any]) -> bool:
     return "_modules" in attributes
 
 
+def count_hooks(module: torch.nn.Module) -> int:
+    return len(module._forward_hooks) + len(module._forward_pre_hooks)
+
+
+def is_counting_batches() -> bool:
+    """Whether the innermost code of PyTorch's on the stack is a batch norm's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not frame.f_globals.get("__name__", "").startswith("torch.nn."):
+        frame = frame.f_back
+    return frame is not None and frame.f_globals["__name__"] == "torch.nn.modules.batchnorm"
+
+
 def base_of(view: Tensor) -> Tensor | None:
     return view._base
 
@@ -227,6 +241,10 @@ def device_count() -> int:
     return torch._C._cuda_getDeviceCount()
 
 
+def current_stream() -> int:
+    return torch._C._cuda_getCurrentRawStream(torch._C._cuda_getDevice())
+
+
 def once_cuda_is_initialised(function: Callable[[], None]) -> None:
     torch.cuda._lazy_call(function)
 
@@ -268,13 +286,21 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 is_traced_by_dynamo = torch.compiler.is_dynamo_compiling
 
 
-def hide_from_dynamo(function: Function, with_its_calls: bool = True) -> Function:
+def hide_from_dynamo(function: Function) -> Function:
     """Below a compiled function, Dynamo compiles each frame that starts. It now leaves this one alone.
 
     It still traces into the function from a caller, so there the function must ask `is_traced_by_dynamo`.
     """
+    return skip_frames_of(function, for_calls=torch._C._dynamo.eval_frame._FrameAction.SKIP)
+
+
+def hide_only_itself_from_dynamo(function: Function) -> Function:
+    """For a function that calls the user's code, which is to be compiled as usual."""
+    return skip_frames_of(function, for_calls=torch._C._dynamo.eval_frame._FrameAction.DEFAULT)
+
+
+def skip_frames_of(function: Function, for_calls: Any) -> Function:
     frames = torch._C._dynamo.eval_frame
-    for_calls = frames._FrameAction.SKIP if with_its_calls else frames._FrameAction.DEFAULT
     frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(frames._FrameAction.SKIP, for_calls))
     return function
 

@@ -1,7 +1,7 @@
 """Real values for small tensors on the null runtime, so that masks, indices and stop tests work.
 
 Each op runs on the null device, for its allocations. If its tensors are small, it runs again on CPU
-tensors that share their memory, for its values. Any other result is *made up*: it reads as zeros.
+tensors that share their memory, for its values. Any other result is *made up*, as `invent.py` has it.
 """
 
 import ctypes
@@ -13,18 +13,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import cudnn
+from . import cudnn, invent
+from .aliases import CPU, LARGEST_OF_FLOATS, alias, clear, is_small
 from .faults import pass_on
 from .intercept import Call, address_of, is_on_device, plain, tensors_in
 from .places import Place, current_place
-from .torch_internals import copy_lazy_flags, cpu_storage_at
 from .twins import TWINS
-
-LARGEST_OF_FLOATS = 1 << 20
-# Masks and indices matter more, and are cheaper to compute.
-LARGEST_OF_OTHERS = 16 << 20
-
-CPU = torch.device("cpu")
 
 WITHOUT_VALUES = {
     *"empty empty_like empty_strided empty_permuted new_empty new_empty_strided".split(),
@@ -38,6 +32,8 @@ SIZED_BY_VALUES = {
 TAKES_MASKS = {"index", "_unsafe_index", "index_put", "index_put_", "_index_put_impl_"}
 # The CPU is very slow at these in half precision.
 PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "convolution", "convolution_backward"}
+# The gradient scaler's test. Made-up gradients pass it.
+FINDS_OVERFLOWS = "_amp_foreach_non_finite_check_and_unscale_"
 # Its place among the op's results.
 RNN_RESERVE_SPACE = 3
 # cuFFT, cuSOLVER and MAGMA may crash without a GPU, and not only fail.
@@ -45,18 +41,26 @@ IN_A_LIBRARY = re.compile(r"_?(fft_|cholesky|lu_|geqrf|ormqr|triangular_solve|li
 LIBRARY_FAILURE = re.compile(r"cusolver|cufft|cusparse|cublas|magma|nvrtc|CUDA driver|Can't get cu|libcuda", re.I)
 
 MADE_UP_DECISION = "A decision rests on a value that the simulation made up, so a real run may take another path."
-MADE_UP_END = "The loop may be waiting for a value that the simulation made up, so a real run may end sooner."
 MADE_UP_SIZE = "A tensor's size depends on values that were made up, so a real run may need more or less."
 
 
 class Values:
-    def __init__(self, caveat: Callable[[str], None], conditions: set[Place]) -> None:
+    def __init__(self, caveat: Callable[[str], None]) -> None:
         self.caveat = caveat
-        self.conditions = conditions
         self.has_read_made_up = False
+        # The user's lines at which a made-up value has come to the host.
+        self.read_at: set[Place] = set()
         # The addresses of the buffers whose values are made up.
         self.made_up: set[int] = set()
+        # Those of them that are too large to hold any, though a view of one may be small.
+        self.blank: set[int] = set()
+        # Those that are masks from a threshold, as in `scores > 0.9`. Any share of such a mask could be true.
+        self.thresholded: set[int] = set()
+        # Where such a mask has given a tensor its size: how many times larger that could have been.
+        self.guessed_sizes: dict[Place | None, float] = {}
         self.need_a_library: set[Any] = set()
+        # A loss falls as the training goes on.
+        self.updates = 0
 
     def run(self, call: Call) -> Any:
         name = call.op.name
@@ -64,16 +68,14 @@ class Values:
             return self.make_up(call)
         if name in READS_TO_THE_HOST:
             if self.has_made_up(call.inputs):
-                self.has_read_made_up = True
-                # Nearly every script reads its loss, only to print it.
-                if name != "_local_scalar_dense" or not call.inputs[0].is_floating_point() or self.is_in_a_condition():
-                    self.caveat(MADE_UP_DECISION)
-            return on_cpu(call)
+                self.note_read(call.inputs[0])
+            return self.on_cpu(call, is_looked_at=True)
         if name in SIZED_BY_VALUES:
-            if self.has_made_up(call.inputs):
-                self.has_read_made_up = True
-                self.caveat(MADE_UP_SIZE)
-            return self.upload(on_cpu(call), call.inputs)
+            self.note_size(call.inputs)
+            return self.upload(self.on_cpu(call, is_looked_at=True), call.inputs)
+        if name == FINDS_OVERFLOWS and self.has_made_up(call.inputs):
+            self.note(call.args[0], True)
+            return call.run()
         if name == "resize_" and call.inputs[0].is_cuda:
             return self.resize(call)
         if cudnn.is_timing(name):
@@ -103,26 +105,62 @@ class Values:
     def make_up(self, call: Call) -> Any:
         """For a tensor subclass's op, such as a `DTensor`'s."""
         if call.op.name in READS_TO_THE_HOST:
-            self.has_read_made_up = True
-            if self.is_in_a_condition():
-                self.caveat(MADE_UP_DECISION)
+            self.note_read(None)
         earlier = {address_of(tensor) for tensor in call.inputs if is_on_device(tensor)}
         result = call.run()
         new = [it for it in plain(tensors_in([result])) if is_on_device(it) and address_of(it) not in earlier]
-        for tensor in filter(is_small, new):
-            clear(tensor)
-        self.note(new + call.written(), True)
+        self.invent(new)
+        self.note(call.written(), True)
         return result
 
-    def is_in_a_condition(self) -> bool:
-        return current_place() in self.conditions
+    def invent(self, tensors: list[Tensor]) -> None:
+        """For new tensors whose values have not been computed."""
+        for tensor in tensors:
+            if is_small(tensor):
+                invent.fill(tensor, self.updates)
+        self.note_new(tensors, True)
+
+    def note_read(self, tensor: Tensor | None) -> None:
+        self.has_read_made_up = True
+        if place := current_place():
+            self.read_at.add(place)
+        # A number may only be printed, and `flow.py` follows it. A truth value is there to be tested.
+        if tensor is not None and tensor.dtype == torch.bool and not tensor.dim():
+            self.caveat(MADE_UP_DECISION)
+
+    def note_size(self, tensors: list[Tensor]) -> None:
+        """The values of these decide the size of a result."""
+        if not self.has_made_up(tensors):
+            return
+        self.has_read_made_up = True
+        self.caveat(MADE_UP_SIZE)
+        for mask in filter(is_on_device, tensors):
+            if address_of(mask) in self.thresholded or not is_small(mask):
+                chosen = int(alias(mask).count_nonzero()) if is_small(mask) else 0
+                place = current_place()
+                self.guessed_sizes[place] = max(self.guessed_sizes.get(place, 1), mask.numel() / max(chosen, 1))
 
     def has_made_up(self, tensors: list[Tensor]) -> bool:
         return any(is_on_device(tensor) and address_of(tensor) in self.made_up for tensor in tensors)
 
+    def is_blank(self, tensor: Tensor) -> bool:
+        return is_on_device(tensor) and tensor.is_floating_point() and address_of(tensor) in self.blank
+
     def note(self, tensors: list[Tensor], are_made_up: bool) -> None:
-        for tensor in filter(is_on_device, tensors):
-            (self.made_up.add if are_made_up else self.made_up.discard)(address_of(tensor))
+        for address in map(address_of, filter(is_on_device, tensors)):
+            if are_made_up:
+                self.made_up.add(address)
+            else:
+                self.made_up.discard(address)
+                self.blank.discard(address)
+                self.thresholded.discard(address)
+
+    def note_new(self, tensors: list[Tensor], are_made_up: bool) -> None:
+        """What was noted of an older buffer at the same address no longer holds."""
+        self.note(tensors, False)
+        if are_made_up:
+            self.note(tensors, True)
+            self.blank.update(address_of(it) for it in tensors if is_on_device(it) and not is_small(it))
 
     def fill(self, call: Call, results: list[Tensor]) -> None:
         """Gives the op's results, and the arguments that it changes, their values."""
@@ -132,7 +170,7 @@ class Values:
         new = [result for result in results if not any(result is given for given in call.inputs)]
         if call.op.name == "lift_fresh":
             # The runtime has made this copy by itself, if it is small.
-            self.note(results, results[0].nbytes > LARGEST_OF_FLOATS)
+            self.note_new(results, results[0].nbytes > LARGEST_OF_FLOATS)
             return
         if call.op.name in WITHOUT_VALUES or call.op.changes_only_the_view:
             if "empty" in call.op.name:
@@ -140,22 +178,53 @@ class Values:
             return
 
         is_computed = all(map(is_small, call.inputs + new)) and self.compute(call, results)
-        if not is_computed:
-            for tensor in new:
-                if not tensor.is_cuda or is_small(tensor):
-                    clear(tensor)
         are_made_up = not is_computed or self.has_made_up(call.inputs)
-        self.note(new, are_made_up)
+        if is_computed:
+            self.note_new(new, are_made_up)
+        else:
+            self.invent(new)
+            invent.improve(call, results)
         if are_made_up:
-            self.note(call.written(), True)
-            is_a_download = call.op.name in ("_to_copy", "copy_") and not results[0].is_cuda
-            self.has_read_made_up |= is_a_download
-            if is_a_download and not results[0].is_floating_point():
-                self.caveat(MADE_UP_DECISION)
+            self.follow(call, results, new)
+
+    def follow(self, call: Call, results: list[Tensor], new: list[Tensor]) -> None:
+        """Notes where an op has taken made-up values."""
+        written = call.written()
+        self.note(written, True)
+        self.blank.update(address_of(it) for it in written if is_on_device(it) and not is_small(it))
+        if call.op.name in ("_to_copy", "copy_") and not results[0].is_cuda:
+            # Bytes are on their way to a file.
+            if results[0].dtype != torch.uint8:
+                self.note_read(results[0])
+        elif masks := [it for it in new + written if it.dtype == torch.bool and is_on_device(it)]:
+            if invent.is_a_test_of_sanity(call):
+                self.note(masks, False)
+            elif any(self.is_thresholded_by(call, it) for it in filter(is_on_device, call.inputs)):
+                self.thresholded.update(map(address_of, masks))
+
+    def is_thresholded_by(self, call: Call, given: Tensor) -> bool:
+        is_compared = call.op.name in invent.ORDERINGS and given.is_floating_point()
+        return is_compared or address_of(given) in self.thresholded
+
+    def on_cpu(self, call: Call, is_looked_at: bool) -> Any:
+        """`is_looked_at` if its result leaves the floats, to be tested or printed."""
+        if not self.has_made_up(call.inputs):
+            return on_cpu(call, alias)
+
+        def usual_values(tensor: Tensor) -> Tensor:
+            if self.is_blank(tensor):
+                return invent.like(tensor, self.updates)
+            is_doubtful = is_looked_at and tensor.is_floating_point() and self.has_made_up([tensor])
+            return invent.without_accidents(alias(tensor)) if is_doubtful else alias(tensor)
+
+        if call.op.name == "multinomial":
+            return invent.likeliest(usual_values(call.args[0]), call.args[1])
+        return on_cpu(call, usual_values)
 
     def compute(self, call: Call, results: list[Tensor]) -> bool:
+        is_looked_at = any(not (it.is_cuda and it.is_floating_point()) for it in results[:1])
         try:
-            computed = tensors_in([on_cpu(call)])
+            computed = tensors_in([self.on_cpu(call, is_looked_at)])
         except IndexError as error:
             if not self.has_made_up(call.inputs):
                 self.caveat(f"On a GPU, `{call.op.name}` would fail: {error}.")
@@ -203,9 +272,7 @@ class Values:
         is_a_fill = rest and rest[0].numel() == 1 and not rest[0].is_cuda and not any(rest[1:2])
         if not masks or is_a_fill:
             return call
-        if self.has_made_up(masks):
-            self.has_read_made_up = True
-            self.caveat(MADE_UP_SIZE)
+        self.note_size(masks)
         expanded: list[Tensor | None] = []
         for index in indices:
             if any(index is mask for mask in masks):
@@ -221,7 +288,7 @@ class Values:
             self.caveat(f"`{call.op.name}` needs a CUDA library that is not simulated, so its scratch is left out.")
         written = call.written()
         if not written:
-            return self.upload(on_cpu(call), call.inputs)
+            return self.upload(self.on_cpu(call, is_looked_at=False), call.inputs)
         self.fill(call, [])
         return written[0] if len(written) == 1 else tuple(written)
 
@@ -232,50 +299,18 @@ class Values:
         tensor = pass_on(torch.empty_like, result, device=device)
         if is_small(tensor):
             alias(tensor).copy_(result)
-        self.note([tensor], self.has_made_up(inputs) or not is_small(tensor))
+        self.note_new([tensor], self.has_made_up(inputs) or not is_small(tensor))
         return tensor
 
 
-def is_small(tensor: Tensor) -> bool:
-    if tensor.layout is not torch.strided or tensor.is_nested:
-        return False
-    return bool(tensor.nbytes <= (LARGEST_OF_FLOATS if tensor.is_floating_point() else LARGEST_OF_OTHERS))
-
-
-def span(tensor: Tensor) -> int:
-    """The bytes from its first element to its last."""
-    if tensor.is_contiguous() or not tensor.numel():
-        return int(tensor.nbytes)
-    steps = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
-    return int((steps + 1) * tensor.element_size())
-
-
-def clear(tensor: Tensor) -> None:
-    """For a new tensor, whose block may have an older one's values in it."""
-    if tensor.layout is torch.strided and not tensor.is_nested and tensor.data_ptr():
-        ctypes.memset(tensor.data_ptr(), 0, span(tensor))
-
-
-def alias(tensor: Tensor) -> Tensor:
-    """A CPU tensor in the same memory."""
-    if not tensor.is_cuda:
-        return tensor
-    if not tensor.data_ptr():
-        return torch.zeros(tensor.shape, dtype=tensor.dtype, device=CPU)
-    storage = cpu_storage_at(tensor.data_ptr(), span(tensor))
-    twin = torch.empty(0, dtype=tensor.dtype, device=CPU).set_(storage, 0, tensor.shape, tensor.stride())
-    copy_lazy_flags(tensor, twin)
-    return twin
-
-
-def on_cpu(call: Call) -> Any:
+def on_cpu(call: Call, values_of: Callable[[Tensor], Tensor]) -> Any:
     twin = TWINS.get(call.op.name)
     widens = twin is not None or (call.op.name in PRODUCTS and not call.op.written)
 
     def convert(value: Any) -> Any:
         if isinstance(value, Tensor):
             is_half = value.dtype in (torch.float16, torch.bfloat16)
-            return alias(value).float() if widens and is_half else alias(value)
+            return values_of(value).float() if widens and is_half else values_of(value)
         if isinstance(value, list | tuple):
             return [convert(item) for item in value]
         if isinstance(value, torch.Generator):

@@ -8,17 +8,15 @@ import zlib
 from typing import Any
 
 import torch
+from leaklings.aliases import CPU, alias, clear
 from leaklings.faults import pass_on, refuse
 from leaklings.intercept import Call, tensors_in
 from leaklings.values import (
-    CPU,
     LIBRARY_FAILURE,
     READS_TO_THE_HOST,
     SIZED_BY_VALUES,
     TAKES_MASKS,
     WITHOUT_VALUES,
-    alias,
-    clear,
 )
 from torch import Tensor
 

@@ -23,6 +23,8 @@ static CLAIMED: Mutex<BTreeMap<c_int, usize>> = Mutex::new(BTreeMap::new());
 /// What `cudaMalloc` has given out, by address.
 static SEGMENTS: Mutex<BTreeMap<usize, Claim>> = Mutex::new(BTreeMap::new());
 
+static DOWNLOADS: AtomicUsize = AtomicUsize::new(0);
+
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -122,7 +124,10 @@ unsafe extern "C" fn cudaMemcpy(to: *mut u8, from: *const u8, size: usize) -> St
     unsafe {
         match (is_on_device(from.addr()), is_on_device(to.addr())) {
             (true, true) => {}
-            (true, false) => pinned::clear(to, size),
+            (true, false) => {
+                DOWNLOADS.fetch_add(1, Ordering::Relaxed);
+                pinned::clear(to, size);
+            }
             (false, true) if size > largest_upload() => {}
             (false, _) => to.copy_from(from, size),
         }
@@ -134,6 +139,12 @@ unsafe extern "C" fn cudaMemcpy(to: *mut u8, from: *const u8, size: usize) -> St
 unsafe extern "C" fn cudaMemcpyAsync(to: *mut u8, from: *const u8, size: usize) -> Status {
     // SAFETY: the contract is the same.
     unsafe { cudaMemcpy(to, from, size) }
+}
+
+/// For the probe: how many there have been. It sees by this that ops which it did not watch have read a value.
+#[unsafe(no_mangle)]
+extern "C" fn nullcuda_downloads() -> c_int {
+    DOWNLOADS.load(Ordering::Relaxed) as c_int
 }
 
 /// The start of `cudaPointerAttributes`.

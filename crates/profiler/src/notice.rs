@@ -9,6 +9,12 @@ pub enum Notice<'a> {
         done: usize,
         total: usize,
     },
+    /// How far a job has come. It is sent a few times a second.
+    Status {
+        text: &'a str,
+        elapsed: std::time::Duration,
+    },
+    StatusIsOver,
     /// That work has ended, whether or not all of it was done.
     Finished {
         label: &'a str,

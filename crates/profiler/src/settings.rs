@@ -10,7 +10,9 @@ use std::path::PathBuf;
 pub struct Settings<'a> {
     /// The record names the user's files from there.
     pub source_folder: &'a PathBuf,
-    pub steps: usize,
+    /// `None` to run until more steps would show nothing new, but no fewer than `least_steps`.
+    pub steps: Option<usize>,
+    pub least_steps: usize,
     pub seconds: f64,
     pub simulated: bool,
     /// For a real GPU.

@@ -32,4 +32,10 @@ pub struct CaptureRequest {
     /// Whether to unwind a Rust program at the last moment, so that each handle is dropped by the
     /// container that then holds it.
     pub unwind: bool,
+    /// For a job: the first and the last of each run of steps whose ops must be seen, with their lines.
+    pub watched: Vec<(usize, usize)>,
+    /// That of a job's first run. A moment that has not come by then will not.
+    pub last_step: Option<usize>,
+    /// From this step on, Python's collector is off, so that garbage reaches the height that it did before.
+    pub without_collector_from: Option<usize>,
 }

@@ -10,6 +10,7 @@ pub struct Script {
     pub gpu: Option<String>,
     pub capacity: Option<u64>,
     pub step_source: Option<StepSource>,
+    pub reached: Reached,
     /// How many allocations failed, whether or not the script caught the error.
     pub ooms: usize,
     pub host: Vec<HostGrowth>,
@@ -20,6 +21,9 @@ pub struct Script {
     pub has_read_made_up: bool,
     /// The largest of cuDNN's workspaces that the job cannot do without. Its size is a model's.
     pub estimated: u64,
+    /// The most device memory that Python's collector has freed at once, if it has freed some more than once.
+    pub collected: u64,
+    pub odd_batch: Option<OddBatch>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,11 +83,13 @@ pub enum StepKind {
     Tokens,
 }
 
-/// A library's global container that grows with most steps.
+/// A collection that grows on the host.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HostGrowth {
     pub path: String,
     pub bytes_per_step: u64,
+    /// Whether it is a library's global, which the script's variables do not reach.
+    pub is_a_librarys: bool,
     pub places: Vec<Place>,
 }
 
@@ -144,5 +150,78 @@ pub enum Role {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Loop {
     pub path: String,
+    pub places: Vec<Place>,
+}
+
+/// How much of the whole job the run has shown.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reached {
+    /// `None` unless the probe has stopped it.
+    pub stop: Option<Stop>,
+    /// The whole job's steps, as far as its loops tell.
+    pub length: Option<u64>,
+    pub doubts: Vec<Doubt>,
+    pub guesses: Vec<Guess>,
+    /// How many times larger a tensor could have been, whose size rests on a made-up mask.
+    pub size_factor: f64,
+    /// Whether its steps differ in size.
+    pub is_varied: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Stop {
+    /// More steps would show nothing new, or nothing that could change the verdict.
+    Enough,
+    /// As `--steps` has asked.
+    Steps,
+    Time,
+    Interrupt,
+    /// The host's memory was running short.
+    Host,
+    /// So was the room for what the job writes.
+    Disk,
+}
+
+/// Something that the whole job may do, and the run has not.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Doubt {
+    pub kind: DoubtKind,
+    /// A clause, about the first of the places.
+    pub text: String,
+    /// The code itself, and then the test that leads to it.
+    pub places: Vec<Place>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum DoubtKind {
+    /// It could use the GPU, and has never run.
+    Code,
+    /// It comes round, and has not come three times.
+    Rounds,
+    Shapes,
+    /// What grows has a limit, which it has not reached.
+    Limit,
+    /// A made-up value has kept code from running, or has ended a loop.
+    MadeUp,
+    /// It bears only on the fit.
+    Size,
+}
+
+/// Lines that have run by a test of a made-up value. They are in the test's file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Guess {
+    pub test: Place,
+    pub first_line: u32,
+    pub last_line: u32,
+}
+
+/// A model's input that is far larger than nearly all its others.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OddBatch {
+    pub shape: Vec<u64>,
+    /// The range of the others.
+    pub smallest: Vec<u64>,
+    pub usual: Vec<u64>,
+    pub step: usize,
     pub places: Vec<Place>,
 }

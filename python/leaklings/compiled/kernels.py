@@ -12,7 +12,7 @@ from ..faults import guarded, refuse
 from ..intercept import is_on_device, tensors_in
 from ..places import COMPILED, Place, current_origin, is_own
 from ..session import Session
-from ..values import Values, clear, is_small
+from ..values import Values
 from .compiler import Compiler
 from .wrapping import wrap
 
@@ -79,15 +79,14 @@ class Kernels:
 
     @guarded
     def note(self, written: list[Any], perhaps_written: list[Any]) -> None:
-        """What is surely written reads as zeros, like any other made-up value. The rest may be an input, and stays."""
+        """What is surely written gets made-up values. The rest may be an input, and stays."""
         with torch_internals.without_torch_function():
             outputs, suspects = device_tensors_in(written), device_tensors_in(perhaps_written)
             if outputs:
                 self.origins.note_reuse(current_origin(COMPILED), outputs)
             if self.values:
                 self.values.note(suspects, True)
-                for output in filter(is_small, outputs):
-                    clear(output)
+                self.values.invent(outputs)
             self.on_launch(suspects)
 
 

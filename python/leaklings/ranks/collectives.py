@@ -15,7 +15,8 @@ from .. import torch_internals
 from ..faults import guarded, pass_on, refuse
 from ..intercept import Unwatched, address_of, is_on_device, tensors_in
 from ..patches import Patches
-from ..values import Values, alias, is_small
+from ..aliases import alias, is_small
+from ..values import Values
 from .mailbox import Mailbox
 
 Op = dist.ReduceOp.RedOpType

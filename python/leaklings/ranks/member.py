@@ -68,6 +68,9 @@ class Member:
         if self.collectives:
             self.collectives.deliver(call.inputs)
 
+    def count_messages(self) -> int:
+        return self.collectives.mailbox.counts.total() if self.collectives else 0
+
     def recorded(self) -> schema.Rank | None:
         rank = self.job.process.rank
         if rank is None:

@@ -2,6 +2,7 @@
 
 mod counter;
 mod finding;
+pub mod growth;
 mod shape;
 mod verdict;
 pub mod without_reference;

@@ -14,7 +14,11 @@ pub struct Thirds {
 impl Thirds {
     pub fn of(counter: Counter, curve: &Curve, device: usize) -> Self {
         let levels = counter.levels(curve, device);
-        let levels = levels.get(1..).unwrap_or_default();
+        Self::of_levels(levels.get(1..).unwrap_or_default())
+    }
+
+    /// `levels` are those after each step.
+    pub fn of_levels(levels: &[u64]) -> Self {
         if levels.len() < 3 {
             return Self { lows: [0; 3], steps: 1 };
         }

@@ -11,8 +11,11 @@ use record::chart::Panel;
 pub fn page(report: &Report<'_>) -> String {
     let diagnosis = report.diagnosis;
     let text = |lines: Vec<Line>| Vec::from_iter(lines.iter().map(Line::text)).join("\n");
-    let (class, mark) =
-        if diagnosis.findings.is_empty() { ("good", '✓') } else { ("bad", '✗') };
+    let (class, mark) = match diagnosis.verdict() {
+        "steady" => ("good", '✓'),
+        "unknown" => ("", '?'),
+        _ => ("bad", '✗'),
+    };
     let mut html = format!(
         "<p>{}</p>\n<p><strong class=\"{class}\">{mark}&nbsp;{}</strong></p>\n<div class=\"plots\">",
         escape(&text(report.heading())).replace('\n', "<br>"),

@@ -3,6 +3,7 @@
 use super::Line;
 use super::why::job::Report;
 use crate::why::{Explanation, Fit, Input, OneRank};
+use record::script::{Doubt, DoubtKind};
 use record::{Block, Moment, Segment};
 use serde_json::{Value, json};
 
@@ -23,6 +24,9 @@ pub fn job(report: &Report<'_>) -> Value {
         "findings": diagnosis.findings,
         "summary": diagnosis.summary(),
         "fit": Fit::of(diagnosis),
+        "unreached": Vec::from_iter(diagnosis.doubts().filter_map(unreached)),
+        "doubts": Vec::from_iter(diagnosis.doubts().map(|it| json!({ "text": it.text, "places": it.places }))),
+        "outlook": diagnosis.outlook,
         "rank": diagnosis.ranks.as_ref().map(|ranks| ranks.explained),
         "ranks": Vec::from_iter(diagnosis.ranks.iter().flat_map(|ranks| &ranks.all).map(rank)),
         "text": report.lines().iter().map(Line::text).collect::<Vec<_>>(),
@@ -37,8 +41,13 @@ pub fn job(report: &Report<'_>) -> Value {
 }
 
 fn rank(one: &OneRank) -> Value {
-    let verdict = one.findings.first().map_or("steady", |finding| finding.verdict.name());
-    json!({ "rank": one.rank, "verdict": verdict, "summary": one.summary })
+    json!({ "rank": one.rank, "verdict": one.verdict, "summary": one.summary })
+}
+
+fn unreached(doubt: &Doubt) -> Option<Value> {
+    let place = doubt.places.first()?;
+    let has_never_run = matches!(doubt.kind, DoubtKind::Code | DoubtKind::MadeUp);
+    has_never_run.then(|| json!({ "file": place.file, "line": place.line, "reason": doubt.text }))
 }
 
 pub fn explained(explanation: &Explanation) -> Value {

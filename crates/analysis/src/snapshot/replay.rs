@@ -175,7 +175,7 @@ impl<'a> Replay<'a> {
         }
         captures.extend(self.oom().map(|at| self.capture(Moment::OutOfMemory, at, Some(at))));
         let boundaries = steps::boundaries(self.trace, &self.snapshot.updates);
-        for moment in request_for_job(record).moments {
+        for moment in request_for_job(record, &[]).moments {
             let (events, allocation) = match moment {
                 Moment::AfterStep { step } => (boundaries[step], None),
                 // The event after a new segment is the block that it was for.

@@ -1,10 +1,10 @@
 //! All that is found out about a user's own job, from its script or from a snapshot of it.
 
 use super::question::peak;
-use super::{Cause, Explanation, HeapGrowth, Question, Ranks, Split, Trial, explain};
-use crate::findings::{Counter, Finding, Verdict, without_reference};
-use record::script::{Ending, Script};
-use record::{Curve, Moment, Record};
+use super::{Cause, Explanation, HeapGrowth, Outlook, Question, Ranks, Split, Trial, explain};
+use crate::findings::{Counter, Finding, Verdict, growth, without_reference};
+use record::script::{Doubt, DoubtKind, Ending, Script, Variable};
+use record::{Curve, Moment, Place, Record};
 use serde::Serialize;
 
 #[derive(Clone)]
@@ -41,6 +41,11 @@ pub struct Diagnosis {
     /// The device with the highest peak.
     pub device: usize,
     pub findings: Vec<Finding>,
+    /// Growth that is too slow to matter, and what keeps it.
+    pub harmless: Option<Finding>,
+    pub harmless_holder: Option<Variable>,
+    /// For the largest growth on a device, harmless or not.
+    pub outlook: Option<Outlook>,
     /// Of the first finding about memory. Where there is none, the peak is all that there is to explain.
     pub problem: Option<Explanation>,
     pub peak: Option<Explanation>,
@@ -71,6 +76,14 @@ impl Diagnosis {
         let is_snapshot = matches!(input, Input::Snapshot { .. });
         let at = |moment| explain(&record, Question { finding: None, moment, device }, &[]);
         let problem = findings.iter().find_map(|it| explain_finding(&record, it, device));
+        let harmless = growth::growths(&record).harmless.into_iter().next();
+        let of_the_harmless = harmless.as_ref().and_then(|it| explain_finding(&record, it, device));
+        let room = match &input {
+            Input::Script { trial: Some(trial), .. } => Some(trial.budget.room().usual),
+            _ => None,
+        };
+        let mut growing = findings.iter().chain(harmless.iter().filter(|_| findings.is_empty()));
+        let outlook = growing.find_map(|finding| Outlook::of(&record, finding, room));
         let most_reserved = peak(&record.curve, Counter::Reserved, device);
         let segments = at(if is_snapshot { Moment::End } else { most_reserved });
         let about_segments = |it: &Explanation| match it.moment {
@@ -86,13 +99,53 @@ impl Diagnosis {
             input,
             device,
             findings,
+            harmless,
+            harmless_holder: of_the_harmless.as_ref().and_then(main_suspect).cloned(),
+            outlook,
             problem,
             ranks: None,
         }
     }
 
     pub fn verdict(&self) -> &'static str {
-        self.findings.first().map_or("steady", |finding| finding.verdict.name())
+        let is_too_short = self.script.is_none() && self.curve.last_step() < 3;
+        match self.findings.first() {
+            Some(_) if self.guess_behind_the_growth().is_some() => "unknown",
+            Some(finding) if finding.verdict == Verdict::Grows && self.may_stop_growing() => {
+                "unknown"
+            }
+            Some(finding) => finding.verdict.name(),
+            None if is_too_short || self.doubts().next().is_some() => "unknown",
+            None => "steady",
+        }
+    }
+
+    /// What the whole job may do, and the run has not. A run that has failed has answered for the job.
+    pub fn doubts(&self) -> impl Iterator<Item = &Doubt> {
+        let script = self.script.iter().filter(|script| script.ending.has_got_through());
+        script.flat_map(|script| &script.reached.doubts).filter(|it| it.kind != DoubtKind::Size)
+    }
+
+    fn may_stop_growing(&self) -> bool {
+        let holder = self.problem.as_ref().and_then(main_suspect);
+        let is_about_it = |doubt: &Doubt| {
+            let name = doubt.text.split('`').nth(1).and_then(|path| path.split(" (in ").next());
+            name.zip(holder).is_some_and(|(name, holder)| holder.path.starts_with(name))
+        };
+        self.doubts().any(|doubt| doubt.kind == DoubtKind::Limit && is_about_it(doubt))
+    }
+
+    /// The test of a made-up value under which all that grows is stored, if there is one.
+    pub fn guess_behind_the_growth(&self) -> Option<&Place> {
+        let is_growth = self.findings.first()?.verdict == Verdict::Grows;
+        let problem = self.problem.as_ref().filter(|it| matches!(it.moment, Moment::AfterStep { .. }));
+        let places = &main_suspect(problem.filter(|_| is_growth)?)?.set_at;
+        let guess = self.script.as_ref()?.reached.guesses.iter().find(|guess| {
+            let lines = guess.first_line..=guess.last_line;
+            let is_under_it = |it: &Place| it.file == guess.test.file && lines.contains(&it.line);
+            !places.is_empty() && places.iter().all(is_under_it)
+        });
+        guess.map(|guess| &guess.test)
     }
 
     /// Whether it got to its end, or as far as it was asked to, or ran out of memory.
@@ -124,7 +177,7 @@ impl Diagnosis {
             has_history.then(|| curve.highest(|sample| counter(sample.device(*device))))
         };
         let steps = curve.last_step();
-        let growth = without_reference::growth_per_step(Counter::Requested, curve, *device);
+        let growth = growth::growth_per_step(Counter::Requested, curve, self.script.as_ref(), *device);
         Summary {
             steps: (steps > 0 || self.script.is_some()).then_some(steps),
             growth_per_step: (steps >= 3).then_some(growth.round() as u64),
@@ -139,6 +192,10 @@ impl Diagnosis {
     }
 }
 
+fn main_suspect(explanation: &Explanation) -> Option<&Variable> {
+    explanation.holders.iter().find(|holder| holder.suspect)?.variable.as_ref()
+}
+
 fn explain_finding(record: &Record, finding: &Finding, fullest: usize) -> Option<Explanation> {
     let last_step = record.curve.last_step();
     let counter = finding.measure.map(|measure| measure.counter);
@@ -146,13 +203,15 @@ fn explain_finding(record: &Record, finding: &Finding, fullest: usize) -> Option
         (Verdict::OutOfMemory, _) => Moment::OutOfMemory,
         (Verdict::LeftBehind, _) => Moment::End,
         (Verdict::Grows, Some(Counter::Reserved)) => {
-            peak(&record.curve, Counter::Reserved, fullest)
+            peak(&record.curve, Counter::Reserved, finding.measure?.device)
         }
         // The host's containers need no capture, but an explanation has one.
         (Verdict::Grows, Some(Counter::HostHeap)) => {
             peak(&record.curve, Counter::Allocated, fullest)
         }
-        (Verdict::Grows, _) => Moment::AfterStep { step: last_step },
+        (Verdict::Grows, _) => {
+            Moment::AfterStep { step: growth::step_that_shows(record, finding.measure?) }
+        }
         _ => return None,
     };
     let device = finding.measure.map_or(0, |measure| measure.device);
@@ -172,13 +231,14 @@ fn explain_finding(record: &Record, finding: &Finding, fullest: usize) -> Option
     Some(explanation)
 }
 
-/// The libraries' containers that grow, fastest first.
+/// The collections that grow, fastest first.
 fn host_growth(script: &Script) -> Vec<HeapGrowth> {
     let mut rows = Vec::from_iter(script.host.iter().map(|growth| HeapGrowth {
         bytes: growth.bytes_per_step,
         blocks: 1,
         lines: growth.places.clone(),
         path: Some(growth.path.clone()),
+        is_a_librarys: growth.is_a_librarys,
     }));
     rows.sort_by_key(|row| std::cmp::Reverse(row.bytes));
     rows

@@ -2,6 +2,7 @@
 
 use super::{Diagnosis, Input};
 use crate::findings::{Counter, Verdict, without_reference};
+use record::script::{DoubtKind, Ending, Reached};
 use record::{Curve, Moment, format_bytes};
 use serde::Serialize;
 
@@ -135,19 +136,31 @@ impl Fit {
         let Input::Script { trial: Some(trial), .. } = &diagnosis.input else { return None };
         let Trial { budget, ran_out, whole, .. } = trial;
         let doubts = doubts(diagnosis, trial);
-        let answer = match (doubts.is_empty(), ran_out) {
+        let will_run_out = diagnosis.outlook.is_some_and(|it| it.runs_out() == Some(true));
+        let answer = match (doubts.is_empty(), *ran_out || will_run_out) {
             (false, _) => Answer::Unknown,
             (true, false) => Answer::Fits,
             (true, true) => Answer::DoesNotFit,
         };
-        let needs = whole.map(|peak| peak.reserved + budget.outside().usual);
+        let whole = whole.map(|peak| at_the_end(peak, diagnosis));
+        let needs = whole.map(|peak| peak.reserved.saturating_add(budget.outside().usual));
         let mut reasons = Vec::from_iter(whole.map(|peak| the_sum(peak, trial)));
+        if whole.is_some_and(|peak| Some(peak.allocated) != trial.whole.map(|it| it.allocated)) {
+            reasons.push("That is with its growth, up to its last step.".to_owned());
+        }
         reasons.extend(doubts);
         if reasons.is_empty() {
             reasons.push("It ran out of memory.".to_owned());
         }
         Some(Self { answer, needs, available: budget.capacity.usual, reasons })
     }
+}
+
+/// The run's peak, and what the rest of the job adds if it goes on growing.
+fn at_the_end(peak: Peak, diagnosis: &Diagnosis) -> Peak {
+    let last = diagnosis.outlook.and_then(|outlook| outlook.peak_at_the_end).unwrap_or(0);
+    let more = last.saturating_sub(peak.allocated);
+    Peak { allocated: peak.allocated + more, reserved: peak.reserved.saturating_add(more) }
 }
 
 fn the_sum(Peak { allocated, reserved }: Peak, trial: &Trial) -> String {
@@ -166,7 +179,7 @@ fn the_sum(Peak { allocated, reserved }: Peak, trial: &Trial) -> String {
     let parts = Vec::from_iter(
         parts.map(|(bytes, name)| format!("{} for {name}", format_bytes(bytes.usual))),
     );
-    let needs = reserved + trial.budget.outside().usual;
+    let needs = reserved.saturating_add(trial.budget.outside().usual);
     let margin = format_bytes(needs.abs_diff(capacity.usual));
     let side = if needs > capacity.usual { "too much" } else { "to spare" };
     let [parts, needs] = [parts.join(" and "), format_bytes(needs)];
@@ -193,8 +206,13 @@ fn doubts(diagnosis: &Diagnosis, trial: &Trial) -> Vec<String> {
             format_bytes(room.most - room.usual)
         ));
     }
-    if !trial.ran_out && grows_on_a_device(diagnosis) {
+    if diagnosis.doubts().next().is_some() {
+        doubts.push("It fits so far, but the run did not reach all of the job.".to_owned());
+    } else if !trial.ran_out && may_outgrow_the_card(diagnosis, trial) {
         doubts.push("It fits so far, but it grows.".to_owned());
+    }
+    if may_rest_on_a_mask(diagnosis, trial) {
+        doubts.push("A tensor's size rests on a mask that was made up, and that could turn the answer.".to_owned());
     }
     if let Some(wanted) = wanted_in_vain(diagnosis).filter(|&wanted| wanted < room.least) {
         doubts.push(format!(
@@ -203,6 +221,34 @@ fn doubts(diagnosis: &Diagnosis, trial: &Trial) -> Vec<String> {
         ));
     }
     doubts
+}
+
+/// Whether it grows, and nothing tells for certain where that ends.
+fn may_outgrow_the_card(diagnosis: &Diagnosis, trial: &Trial) -> bool {
+    let has_finished = diagnosis.script.as_ref().is_some_and(|it| it.ending == Ending::Finished);
+    if has_finished || !grows_on_a_device(diagnosis) {
+        return false;
+    }
+    let room = trial.budget.room();
+    let is_known = diagnosis.outlook.is_some_and(|outlook| outlook.job_steps.is_some());
+    let last = trial.whole.map(|peak| at_the_end(peak, diagnosis));
+    // Growth leaves holes, so a narrow margin is not enough.
+    let is_clear = |peak: Peak| peak.reserved < room.least / 10 * 9 || peak.allocated > room.most;
+    diagnosis.verdict() == "unknown" || !is_known || !last.is_some_and(is_clear)
+}
+
+/// Whether the job's working memory could outgrow the card with a full mask, or may have done so with this one.
+fn may_rest_on_a_mask(diagnosis: &Diagnosis, trial: &Trial) -> bool {
+    let Some(Reached { doubts, size_factor, .. }) = diagnosis.script.as_ref().map(|it| &it.reached) else {
+        return false;
+    };
+    let between_steps = diagnosis.summary().end_allocated.unwrap_or(0);
+    let with_a_full_mask = |peak: Peak| {
+        between_steps as f64 + peak.reserved.saturating_sub(between_steps) as f64 * size_factor
+    };
+    let has_room = |peak| with_a_full_mask(peak) <= trial.budget.room().least as f64;
+    doubts.iter().any(|doubt| doubt.kind == DoubtKind::Size)
+        && (trial.ran_out || !trial.whole.is_some_and(has_room))
 }
 
 fn grows_on_a_device(diagnosis: &Diagnosis) -> bool {

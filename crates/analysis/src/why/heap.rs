@@ -12,6 +12,8 @@ pub struct HeapGrowth {
     pub lines: Vec<Place>,
     /// For a PyTorch script, the container that has it.
     pub path: Option<String>,
+    /// Whether that is a library's global.
+    pub is_a_librarys: bool,
 }
 
 /// Groups one step's surviving blocks by their lines, largest first. What they leave of the

@@ -1,7 +1,8 @@
 //! Chooses, from a first run, the moments that a second run is to capture.
 
+use crate::findings::growth::{self, Growths};
 use crate::findings::{Counter, Finding, Measure, Verdict, without_reference};
-use record::{CaptureRequest, Curve, Moment, Record};
+use record::{CaptureRequest, Curve, Moment, Record, Sample};
 
 /// What is to be explained.
 pub struct Question {
@@ -37,28 +38,79 @@ impl Question {
     }
 }
 
-/// For a job's second run: growth, the peak, and the most reserved if much of that is idle. The
-/// first run captures its own end and its OOM, since it knows those when they come.
-pub fn request_for_job(record: &Record) -> CaptureRequest {
-    let curve = &record.curve;
-    let device = without_reference::fullest_device(curve);
-    let has_holders = |counter| matches!(counter, Counter::Requested | Counter::Nodes);
-    let grows = without_reference::findings(record).iter().any(|finding| {
-        finding.verdict == Verdict::Grows
-            && finding.measure.is_some_and(|it| has_holders(it.counter))
-    });
+/// So many steps in which the level rose are watched, to know where what they left was made.
+const MOST_RISES_WATCHED: usize = 100;
 
-    let mut moments = vec![peak(curve, Counter::Allocated, device)];
-    if without_reference::cache_matters(curve, device) {
-        moments.push(peak(curve, Counter::Reserved, device));
+/// For a job's second run: growth, the peak, the most reserved if that matters, and `others`. It leaves
+/// out what the first run has captured, which may be all.
+pub fn request_for_job(record: &Record, others: &[Moment]) -> CaptureRequest {
+    let curve = &record.curve;
+    let mut moments = others.to_vec();
+    if curve.out_of_memory && record.script.is_some() {
+        moments = vec![Moment::OutOfMemory];
+    } else {
+        let device = without_reference::fullest_device(curve);
+        moments.push(peak(curve, Counter::Allocated, device));
+        let Growths { serious, harmless } = growth::growths(record);
+        let measures = Vec::from_iter(serious.iter().chain(&harmless).filter_map(|it| it.measure));
+        let of_the_cache = measures.iter().find(|it| it.counter == Counter::Reserved);
+        if of_the_cache.is_some() || growth::cache_matters(curve, device) {
+            let device = of_the_cache.map_or(device, |measure| measure.device);
+            moments.push(peak(curve, Counter::Reserved, device));
+        }
+        let has_holders = |it: &&Measure| matches!(it.counter, Counter::Requested | Counter::Nodes);
+        if let Some(&measure) = measures.iter().find(has_holders) {
+            let last = growth::step_that_shows(record, measure);
+            moments.extend([last / 3, last].map(|step| Moment::AfterStep { step }));
+        }
     }
-    if grows {
-        let last = curve.last_step();
-        moments.extend([last / 3, last].map(|step| Moment::AfterStep { step }));
+    let mut wanted = Vec::new();
+    for moment in moments {
+        if record.capture_at(moment).is_none() && !wanted.contains(&moment) {
+            wanted.push(moment);
+        }
     }
-    let source = record.script.as_ref().and_then(|script| script.step_source.as_ref());
-    let step_source = source.map(|source| source.key.clone());
-    CaptureRequest { moments, step_source, ..CaptureRequest::default() }
+
+    let script = record.script.as_ref();
+    let is_a_peak = |moment: &&Moment| !matches!(moment, Moment::AfterStep { .. });
+    let first_peak = wanted.iter().filter(is_a_peak).map(|&it| step_of(curve, it)).min();
+    CaptureRequest {
+        step_source: script.and_then(|it| Some(it.step_source.as_ref()?.key.clone())),
+        watched: steps_to_watch(curve, &wanted),
+        last_step: Some(curve.last_step()),
+        without_collector_from: first_peak.filter(|_| script.is_some_and(|it| it.collected > 0)),
+        moments: wanted,
+        ..CaptureRequest::default()
+    }
+}
+
+/// Those that made what the moments hold: the last few before each, and those that left something.
+fn steps_to_watch(curve: &Curve, moments: &[Moment]) -> Vec<(usize, usize)> {
+    let steps = Vec::from_iter(moments.iter().map(|&moment| step_of(curve, moment)));
+    let mut watched = Vec::from_iter(steps.iter().map(|&step| (step.saturating_sub(2), step)));
+    let level = |sample: &Sample| sample.devices.iter().map(|it| it.requested).sum::<u64>();
+    let mut highest = 0;
+    let rises = curve.samples.iter().enumerate().filter(|(_, sample)| {
+        let has_risen = level(sample) > highest;
+        highest = highest.max(level(sample));
+        has_risen
+    });
+    watched.extend(rises.take(MOST_RISES_WATCHED).map(|(step, _)| (step, step)));
+    watched
+}
+
+/// The step during which a moment comes, or after which it does.
+fn step_of(curve: &Curve, moment: Moment) -> usize {
+    let first_with = |counter: Counter, device, bytes| {
+        curve.samples.iter().position(|sample| counter.peak(sample, device) >= bytes)
+    };
+    let step = match moment {
+        Moment::AfterStep { step } => Some(step),
+        Moment::Allocated { device, bytes } => first_with(Counter::Allocated, device, bytes),
+        Moment::Reserved { device, bytes } => first_with(Counter::Reserved, device, bytes),
+        _ => None,
+    };
+    step.unwrap_or(curve.last_step() + 1)
 }
 
 /// When the counter first reaches its highest.

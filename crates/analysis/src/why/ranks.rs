@@ -24,6 +24,7 @@ pub struct OneRank {
     pub device: usize,
     pub summary: Summary,
     pub findings: Vec<Finding>,
+    pub verdict: &'static str,
 }
 
 /// A rank with memory on a GPU that an earlier rank of its machine uses too.
@@ -104,11 +105,13 @@ impl Diagnosis {
             device: it.device,
             summary: it.summary(),
             findings: it.findings.clone(),
+            verdict: it.verdict(),
         }));
         let importance = |(rank, it): &(usize, Self)| {
             let has_failed = !it.has_run() || it.curve.out_of_memory;
             let fullness = it.summary().peak_allocated;
-            (has_failed, asked == Some(*rank), !it.findings.is_empty(), fullness, Reverse(*rank))
+            let is_amiss = (!it.findings.is_empty(), it.doubts().next().is_some());
+            (has_failed, asked == Some(*rank), is_amiss, fullness, Reverse(*rank))
         };
         let (explained, diagnosis) =
             diagnoses.into_iter().max_by_key(importance).expect("a job has a process");

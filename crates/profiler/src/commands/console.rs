@@ -6,13 +6,17 @@ use analysis::render::bar;
 use analysis::render::why::Room;
 use analysis::render::{Line, printable};
 use anyhow::{Context, Result};
+use crossterm::terminal::{Clear, ClearType};
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// With the command above it and the prompt below, this fills a screen of 24 lines.
 const HEIGHT: usize = 22;
 const BAR: usize = 30;
 /// Into a log, work of this many parts reports each tenth on a line of its own.
 const WORTH_LOGGING: usize = 100;
+/// A job reports there every so many seconds.
+const LOG_PERIOD: u64 = 15;
 
 pub fn print(lines: &[Line]) -> Result<()> {
     print_raw(lines.iter().map(|line| line.painted() + "\n").collect::<String>().as_bytes())
@@ -59,6 +63,24 @@ pub fn tell(notice: Notice<'_>) {
             let _ = write!(std::io::stderr(), "\r{:1$}\r", "", label.len() + BAR + 20);
         }
         Notice::Finished { .. } => {}
+        Notice::Status { text, elapsed } => show_status(text, elapsed.as_secs()),
+        Notice::StatusIsOver if redraws(2) => {
+            let _ = write!(std::io::stderr(), "\r{}", Clear(ClearType::CurrentLine));
+        }
+        Notice::StatusIsOver => {}
+    }
+}
+
+fn show_status(text: &str, seconds: u64) {
+    static LAST_LOGGED: AtomicU64 = AtomicU64::new(0);
+    let line = format!("{seconds} s, {}", printable(text));
+    if std::io::stderr().is_terminal() {
+        let columns = crossterm::terminal::size().map_or(WIDTH, |(columns, _)| columns.into());
+        let line = format!("Ctrl-C answers now. {line}");
+        let line = String::from_iter(line.chars().take(columns.saturating_sub(1)));
+        let _ = write!(std::io::stderr(), "\r{line}{}", Clear(ClearType::UntilNewLine));
+    } else if LAST_LOGGED.swap(seconds / LOG_PERIOD, Ordering::Relaxed) < seconds / LOG_PERIOD {
+        note(&line);
     }
 }
 

@@ -9,7 +9,6 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-const STEPS: usize = 50;
 const TIMEOUT: Duration = Duration::from_secs(120);
 const MEMORY_LIMIT: Size = Size(16 << 30);
 
@@ -28,7 +27,7 @@ pub struct ScriptOptions {
     /// The rank to explain [default: the fullest]
     #[arg(long, value_name = "N")]
     rank: Option<usize>,
-    /// Stop after this many steps [default: 50]
+    /// Stop after this many steps [default: when more would show nothing new]
     #[arg(long, value_name = "N")]
     steps: Option<NonZeroUsize>,
     /// Let it change your files, though it may run twice and compute nonsense
@@ -73,7 +72,7 @@ impl ScriptOptions {
             gpu_memory: self.gpu_memory.map(|size| size.0),
             gpus: self.gpus.map(usize::from),
             rank: self.rank,
-            steps: self.steps.map_or(STEPS, usize::from),
+            steps: self.steps.map(usize::from),
             allow_writes: self.allow_writes,
             allow_network: self.allow_network,
             no_weights: self.no_weights,

@@ -124,14 +124,14 @@ impl Guard {
         })
     }
 
-    /// Runs the job, until the file `over` is there at the latest. Compiling does not count against its time.
+    /// Runs the job. Compiling does not count against its time.
     pub fn run(
         &self,
         command: Command,
-        over: &Path,
+        watch: &dyn process::Progress,
         limits: Limits<'_>,
     ) -> Result<(process::Ending, String)> {
-        let progress = JobProgress { compile_time: &self.compile_time, over };
+        let progress = JobProgress { compile_time: &self.compile_time, watch };
         process::run_with(command, |it| self.spawn(it), &progress, limits)
     }
 
@@ -190,7 +190,7 @@ impl Guard {
 
 struct JobProgress<'a> {
     compile_time: &'a Mutex<Duration>,
-    over: &'a Path,
+    watch: &'a dyn process::Progress,
 }
 
 impl process::Progress for JobProgress<'_> {
@@ -199,7 +199,11 @@ impl process::Progress for JobProgress<'_> {
     }
 
     fn is_over(&self) -> bool {
-        self.over.exists()
+        self.watch.is_over()
+    }
+
+    fn on_tick(&self, resident_bytes: u64) {
+        self.watch.on_tick(resident_bytes);
     }
 }
 

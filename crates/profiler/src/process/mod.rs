@@ -79,6 +79,9 @@ pub trait Progress {
     fn is_over(&self) -> bool {
         false
     }
+
+    /// Called many times a second, with the memory that it has touched.
+    fn on_tick(&self, _resident_bytes: u64) {}
 }
 
 struct Silent;
@@ -140,6 +143,7 @@ fn supervise_with(
         }
         let usage = Usage::of(process.id());
         clock.tick(&usage);
+        progress.on_tick(usage.resident_bytes);
         let time = limits.time.saturating_add(progress.excused());
         if limits.is_cancelled() {
             bail!("the run was cancelled");

@@ -5,6 +5,7 @@ mod ranks;
 mod records;
 mod run;
 mod trial;
+mod watch;
 
 pub use program::Program;
 
@@ -32,7 +33,7 @@ pub struct Request {
     pub gpu_memory: Option<u64>,
     pub gpus: Option<usize>,
     pub rank: Option<usize>,
-    pub steps: usize,
+    pub steps: Option<usize>,
     pub allow_writes: bool,
     pub allow_network: bool,
     pub no_weights: bool,
@@ -85,11 +86,8 @@ impl Probe {
 
     pub fn diagnose(&self) -> Result<Diagnosis> {
         let (plan, mut run) = self.first_run(false)?;
-        if run.has_got_through() {
-            self.note("Running it again, to see what holds the memory.");
-            self.add_captures(&plan, &mut run)?;
-        }
-        let trial = self.trial(&plan, &run)?;
+        self.add_captures(&plan, &mut run)?;
+        let trial = self.trial(&Plan { least_steps: run.steps() + 1, ..plan }, &run)?;
         let Run { mut processes, output } = run;
         for script in processes.iter_mut().map(Process::script_mut) {
             script
@@ -107,19 +105,23 @@ impl Probe {
         Ok(Diagnosis::of_job(&self.program.name, &input, records, self.request.rank))
     }
 
-    /// Runs it again, and has each rank look at the moments that its first run has shown to matter.
+    /// Runs it again, if its first run has shown moments to matter that it did not capture.
     fn add_captures(&self, plan: &Plan, first: &mut Run) -> Result<()> {
+        if !first.has_got_through() && !first.ran_out() {
+            return Ok(());
+        }
         let guests = guests(&Vec::from_iter(first.processes.iter().map(|it| &it.record)));
         let mut captures = BTreeMap::new();
         for Process { key, record, .. } in &first.processes {
-            let mut request = request_for_job(record);
-            for moment in guests.iter().filter(|it| it.is(record)).map(|it| it.moment(record)) {
-                if !request.moments.contains(&moment) {
-                    request.moments.push(moment);
-                }
-            }
-            captures.insert(key.clone(), request);
+            let own = guests.iter().filter(|it| it.is(record)).map(|it| it.moment(record));
+            captures.insert(key.clone(), request_for_job(record, &Vec::from_iter(own)));
         }
+        // Of ranks that were stopped by another's failure, nothing is explained.
+        let matters = |it: &&Process| it.record.curve.out_of_memory || !first.ran_out();
+        if first.processes.iter().filter(matters).all(|it| captures[&it.key].moments.is_empty()) {
+            return Ok(());
+        }
+        self.note("Running it again, to see what holds the memory.");
         for again in self.run(&Plan { captures: Some(captures), ..plan.clone() })?.processes {
             if let Some(process) = first.processes.iter_mut().find(|it| it.key == again.key) {
                 process.record.captures.extend(again.record.captures);
@@ -149,7 +151,7 @@ impl Probe {
         self.announce();
         let mut choice = Choice::new(self.request.rank);
         let (ranks, budget) = (choice.ranks(), self.budget());
-        let mut plan = Plan { ranks, budget, room: None, captures: None, wants_snapshot };
+        let mut plan = Plan { ranks, budget, room: None, captures: None, wants_snapshot, least_steps: 0 };
         let mut run = self.run(&plan)?;
         while choice.widen(&run.processes)? {
             plan.ranks = choice.ranks();
@@ -214,7 +216,7 @@ impl Probe {
         let request = Request {
             rank: None,
             gpu_memory: None,
-            steps: self_test::STEPS,
+            steps: Some(self_test::STEPS),
             timeout: self_test::TIME,
             memory_limit: u64::MAX,
             ..self.request.clone()

@@ -11,7 +11,7 @@ use record::{Record, format_bytes};
 use std::collections::BTreeMap;
 use std::path::Path;
 
-const PROCESSES: &str = "processes";
+pub const PROCESSES: &str = "processes";
 /// A file by which the probe asks for the rest of the job to be ended.
 pub const OVER: &str = "over";
 const MAX_RECORD: u64 = 1 << 30;

@@ -1,7 +1,8 @@
 //! One run of a job.
 
 use super::Probe;
-use super::records::{Aftermath, OVER, Process};
+use super::records::{Aftermath, Process};
+use super::watch::{self, Watch};
 use crate::faults::Evidence;
 use crate::guard::Guard;
 use crate::kit::Kit;
@@ -18,6 +19,11 @@ const USUAL_CAPACITY: u64 = 80 << 30;
 /// The probe keeps the time itself. It is killed only if it cannot even say where the script is.
 const GRACE: Duration = Duration::from_secs(30);
 
+/// A run that looks for holders has this many times the first run's time.
+const SLOWER_WHEN_WATCHED: u32 = 3;
+/// The user is waiting for an answer.
+const AFTER_AN_INTERRUPT: Duration = Duration::from_secs(20);
+
 /// What differs from one run of a job to the next.
 #[derive(Clone)]
 pub struct Plan {
@@ -29,6 +35,8 @@ pub struct Plan {
     /// By the key of the process.
     pub captures: Option<BTreeMap<String, CaptureRequest>>,
     pub wants_snapshot: bool,
+    /// So that it gets as far as an earlier run has.
+    pub least_steps: usize,
 }
 
 pub struct Run {
@@ -44,6 +52,10 @@ impl Run {
 
     pub fn ran_out(&self) -> bool {
         self.processes.iter().any(|process| process.record.curve.out_of_memory)
+    }
+
+    pub fn steps(&self) -> usize {
+        self.processes.iter().map(|process| process.record.curve.last_step()).max().unwrap_or(0)
     }
 
     pub fn peak(&self) -> Peak {
@@ -65,11 +77,17 @@ impl Probe {
                 kit.set("NULLCUDA_L2", (card.cache << 20).to_string());
             }
         }
+        let time = match plan.captures {
+            _ if watch::was_interrupted() => request.timeout.min(AFTER_AN_INTERRUPT),
+            Some(_) => request.timeout.saturating_mul(SLOWER_WHEN_WATCHED),
+            None => request.timeout,
+        };
         let guard = Guard::new(&mut kit, request.allow_writes, request.allow_network)?;
         let settings = Settings {
             source_folder: &self.program.folder,
             steps: request.steps,
-            seconds: request.timeout.as_secs_f64(),
+            least_steps: plan.least_steps,
+            seconds: time.as_secs_f64(),
             simulated: self.is_simulated,
             capacity: room,
             folder: &kit.folder,
@@ -88,11 +106,13 @@ impl Probe {
             None => kit.for_a_command(&self.python.executable, &self.program.words)?,
         };
         let limits = Limits {
-            time: request.timeout.saturating_add(GRACE),
+            time: time.saturating_add(GRACE),
             memory: request.memory_limit,
             cancel: None,
         };
-        let (ending, output) = guard.run(command, &kit.folder.join(OVER), limits)?;
+        let watch = Watch::new(&kit.folder, request.memory_limit, self.frontend.listener);
+        let (ending, output) = guard.run(command, &watch, limits)?;
+        drop(watch);
         guard.check_for_room()?;
         let aftermath = Aftermath {
             ending,

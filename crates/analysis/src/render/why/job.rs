@@ -3,11 +3,10 @@
 use super::job_charts::charts;
 use super::paths::{self, Quoter};
 use super::{Page, place, segments};
-use crate::findings::Verdict;
 use crate::render::{Line, Tone, WIDTH, blank, count};
 use crate::why::Lesson;
 use crate::why::{Answer, Diagnosis, Explanation, Fit, Input, Split};
-use record::script::{Ending, StepKind};
+use record::script::StepKind;
 use record::{Moment, format_bytes};
 
 pub struct Report<'a> {
@@ -34,6 +33,7 @@ impl Report<'_> {
         let blocks_at_the_end = segments.as_ref().filter(|_| is_a_snapshot && peak.is_none());
         paragraphs([
             self.findings(),
+            self.unreached(),
             problem.iter().flat_map(|problem| self.explained(problem)).collect(),
             self.peak(),
             self.each_peak(),
@@ -106,11 +106,7 @@ impl Report<'_> {
                 .first()
                 .map(|it| format!(" at {}", record::cell::file_and_line(&it.file, it.line)))
                 .unwrap_or_default();
-            let end = if script.ending == Ending::Stopped {
-                " It was stopped there; see `--steps`."
-            } else {
-                ""
-            };
+            let end = self.why_it_was_stopped();
             lines.extend(self.text(Tone::Plain, &format!("{steps}, each {what}{at}.{end}")));
         } else if self.diagnosis.has_run() {
             lines.extend(
@@ -130,35 +126,6 @@ impl Report<'_> {
         drawing.chain([Tone::Faint.line(chart.legend())]).collect()
     }
 
-    fn findings(&self) -> Vec<Line> {
-        let diagnosis = self.diagnosis;
-        let mut lines = Vec::new();
-        if diagnosis.findings.is_empty() {
-            let text = match diagnosis.summary().growth_per_step {
-                Some(0) => "Nothing piles up from step to step.".to_owned(),
-                Some(bytes) => format!(
-                    "Memory grows {} a token, as a KV cache does by design.",
-                    format_bytes(bytes)
-                ),
-                None => {
-                    "Nothing wrong was seen, but it takes three steps to see growth.".to_owned()
-                }
-            };
-            lines.extend(Tone::Good.wrapped("✓ steady: ", &text, self.width));
-        }
-        for finding in &diagnosis.findings {
-            lines.extend(Tone::Bad.wrapped(
-                &format!("✗ {}: ", finding.verdict),
-                &finding.message,
-                self.width,
-            ));
-            if matches!(finding.verdict, Verdict::Crashed | Verdict::Timeout) {
-                lines.extend(self.failure());
-            }
-        }
-        lines
-    }
-
     fn explained(&self, explanation: &Explanation) -> Vec<Line> {
         let page = self.page(explanation);
         let mut lines = self.text(Tone::Heading, &self.moment(explanation));
@@ -167,10 +134,11 @@ impl Report<'_> {
                 let mut quoter = Quoter::new(&page);
                 for growth in explanation.heap.iter().take(page.most_holders) {
                     let path = growth.path.as_deref().unwrap_or_default();
+                    let whose = if growth.is_a_librarys { ", a library's global" } else { "" };
                     lines.extend(page.row(
                         Tone::Plain,
                         growth.bytes,
-                        &format!("a step in {path}, a library's global"),
+                        &format!("a step in {path}{whose}"),
                     ));
                     lines.extend(quoter.lines(growth.lines.iter().take(2).cloned()));
                 }
@@ -232,7 +200,7 @@ impl Report<'_> {
             .map(|it| format!(", in {}", place(&it.origin)))
             .unwrap_or_default();
         match moment {
-            Moment::AfterStep { .. } => format!("After step {last}{on}, what has been growing:"),
+            Moment::AfterStep { step } => format!("After step {step}{on}, what has been growing:"),
             Moment::Heap { .. } => "On the host, what has been growing:".to_owned(),
             Moment::End => format!("At the end{on}:"),
             Moment::Allocated { .. } => format!("At the peak{on}{during}{running}:"),
@@ -295,7 +263,7 @@ impl Report<'_> {
 
     /// Whether it fits the card or the size that is known.
     fn fit(&self) -> Vec<Line> {
-        let Diagnosis { input, curve, script, .. } = self.diagnosis;
+        let input = &self.diagnosis.input;
         let (Input::Script { trial: Some(trial), .. }, Some(fit), true) =
             (input, Fit::of(self.diagnosis), self.diagnosis.has_run())
         else {
@@ -306,12 +274,7 @@ impl Report<'_> {
             Some(card) => format!("the {card}'s {size}"),
             None => size,
         };
-        let is_cut_short = script.as_ref().is_some_and(|script| script.ending == Ending::Stopped);
         let (tone, answer) = match fit.answer {
-            Answer::Fits if is_cut_short => (
-                Tone::Good,
-                format!("Its first {} fit in {room}.", count(curve.last_step(), "step")),
-            ),
             Answer::Fits => (Tone::Good, format!("It fits in {room}.")),
             Answer::DoesNotFit => (Tone::Bad, format!("It does not fit in {room}.")),
             Answer::Unknown => (Tone::Heading, format!("Whether it fits in {room} is unknown.")),

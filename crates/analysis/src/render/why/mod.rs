@@ -8,6 +8,7 @@ pub mod job;
 mod job_caveats;
 pub mod job_charts;
 mod job_devices;
+mod job_verdict;
 mod paths;
 mod segments;
 
