@@ -1,11 +1,13 @@
 """Times `why` on a user's own job, with a release build. It needs Linux, and installs PyTorch.
 
 lora      LoRA on a 7B Llama, beside the same script on the bare null runtime
+step      a transformer's step as `why` watches it, beside the same on the bare null runtime
 ranks     a sharded job on 512 ranks, beside the same on 8
 snapshot  snapshots of 50,000 and 500,000 events, beside Python's `pickle.load`
 """
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
@@ -35,6 +37,25 @@ while 3 * torch.cuda.memory_stats()["allocation.all.freed"] < events:
     kept.append(loss.detach())
 torch.cuda.memory._dump_snapshot(sys.argv[2])
 """
+# Prints the mean milliseconds of all its steps but the first, which loads libraries.
+TIME_STEPS = """
+import sys, time, torch
+rows = [{"id": number} for number in range(int(sys.argv[1]))]
+layer = torch.nn.TransformerEncoderLayer(512, 8, batch_first=True)
+model = torch.nn.Sequential(torch.nn.Embedding(8000, 512), torch.nn.TransformerEncoder(layer, 6), torch.nn.Linear(512, 8000))
+optimizer = torch.optim.AdamW(model.cuda().parameters())
+for step in range(301):
+    tokens = torch.randint(8000, (16, 128)).cuda()
+    loss = torch.nn.functional.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten())
+    loss.backward()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    optimizer.step()
+    optimizer.zero_grad()
+    loss.item()
+    if step == 0:
+        began = time.perf_counter()
+print((time.perf_counter() - began) / 300 * 1000)
+"""
 LOAD = "import pickle, sys, time; t = time.time(); pickle.load(open(sys.argv[1], 'rb')); print(time.time() - t)"
 
 
@@ -51,9 +72,26 @@ def ranks() -> None:
     print(f"512 ranks: {many:.1f} s; 8 ranks: {few:.1f} s; ratio {many / few:.2f}")
 
 
+def null_runtime() -> str:
+    return subprocess.check_output([RECORDER, "-c", "import os; print(os.environ['LD_PRELOAD'])"], text=True).strip()
+
+
+def step(work: Path) -> None:
+    python, script = python_with_libraries(), work / "train.py"
+    script.write_text(TIME_STEPS)
+    why: list[str | Path] = [GRADER, "why", script, "--python", python, "--device", "cpu", "--json", "--steps", "400"]
+    for objects in ["0", "2000000"]:
+        bare: list[str | Path] = ["env", f"LD_PRELOAD={null_runtime()}", python, script, objects]
+        rounds = [
+            (float(json.loads(subprocess.check_output([*why, "--", objects]))["output"]), float(subprocess.check_output(bare)))
+            for _ in range(ROUNDS)
+        ]
+        ours, theirs = map(statistics.median, zip(*rounds))
+        print(f"with {objects} objects: why {ours:.1f} ms a step; bare {theirs:.1f} ms; ratio {ours / theirs:.2f}")
+
+
 def lora() -> None:
-    python = python_with_libraries()
-    preload = subprocess.check_output([RECORDER, "-c", "import os; print(os.environ['LD_PRELOAD'])"], text=True).strip()
+    python, preload = python_with_libraries(), null_runtime()
     script = ROOT / "pytorch/test_scripts/libraries/llama_lora.py"
     commands: list[list[str | Path]] = [
         ["env", f"LD_PRELOAD={preload}", python, script],
@@ -80,15 +118,17 @@ def snapshot(work: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measure", choices=["lora", "ranks", "snapshot"], nargs="+")
+    parser.add_argument("measure", choices=["step", "lora", "ranks", "snapshot"], nargs="+")
     measures = parser.parse_args().measure
     subprocess.run(["cargo", "build", "-q", "--release", "-p", "grader", "--features", "full"], cwd=ROOT, check=True)
     if "lora" in measures:
         lora()
     if "ranks" in measures:
         ranks()
-    if "snapshot" in measures:
-        with tempfile.TemporaryDirectory() as work:
+    with tempfile.TemporaryDirectory() as work:
+        if "step" in measures:
+            step(Path(work))
+        if "snapshot" in measures:
             snapshot(Path(work))
 
 

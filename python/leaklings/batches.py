@@ -49,7 +49,9 @@ class Batches:
         for inputs in self.inputs.values():
             shapes = sorted(inputs.shapes.elements(), key=math.prod)
             smallest, high = shapes[0], shapes[(len(shapes) - 1) * 19 // 20]
-            if len(shapes) >= 10 and math.prod(inputs.largest) >= FAR_LARGER * math.prod(high) > 0:
+            # A generation gives its model the whole prompt once, and then a token at a time.
+            is_generating = high[1:2] == (1,) and inputs.largest[1:2] != (1,)
+            if len(shapes) >= 10 and not is_generating and math.prod(inputs.largest) >= FAR_LARGER * math.prod(high) > 0:
                 limit = math.prod(inputs.largest) / FAR_LARGER
                 usual = [shape for shape in shapes if math.prod(shape) <= limit][-1]
                 return OddBatch(inputs.largest, smallest, usual, inputs.step, recorded(filter(None, [inputs.place])))

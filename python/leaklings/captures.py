@@ -39,6 +39,7 @@ class Captures:
         self.annotate = annotate
         # The moments that are still to come. The peaks are apart, since each op looks for them.
         self.peaks: list[Allocated | Reserved] = []
+        self.looks_for_peaks = True
         self.others: list[Moment] = []
         self.taken: dict[Moment, Taken] = {}
 

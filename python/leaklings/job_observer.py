@@ -63,7 +63,7 @@ class JobObserver(Observer):
         self.member = Member(job, self.values, self.tracker.origins, self.patches)
         self.skimmer = Skimmer(self.steps, self.values, self.member.count_messages)
         self.parts = Parts(self, self.skimmer, self.patches)
-        self.watching = Watching(self.tracker, self.steps, self.skimmer, self.request)
+        self.watching = Watching(self.tracker, self.steps, self.skimmer, self.request, self.patches)
         self.collections = Collections(self.allocated, self.patches)
         self.read_at = self.values.read_at if self.values else set()
         self.pace = Pace(
@@ -234,8 +234,6 @@ class JobObserver(Observer):
 
     def after_a_requested_step(self, request: CaptureRequest, step: int) -> None:
         self.tracker.captures.after_step(step)
-        if step + 1 == request.without_collector_from:
-            self.patches.disable_collector()
         is_past_the_first_run = request.last_step is not None and step > request.last_step
         if self.tracker.captures.has_all() or is_past_the_first_run or self.job.stop_reason:
             self.job.stop_with_the_other_ranks()
@@ -262,7 +260,9 @@ class JobObserver(Observer):
             with open(self.job.process.folder / "snapshot.pickle", "wb") as file:
                 pickle.dump(torch_internals.snapshot(), file)
         last = self.steps.read()
-        source = self.steps.final()
+        if isinstance(ending, Raised) and error is not None and is_caused_by_oom(error):
+            ending = OutOfMemory(ending.message, ending.places)
+        source = self.steps.final(self.parts.optimizers > 0, isinstance(ending, OutOfMemory))
         marks = source.marks if source else [0]
         if source and ending == "Stopped" and self.request is None and marks[-1] not in self.host.surveys:
             self.host.sample(source.steps, marks[-1])
@@ -277,8 +277,6 @@ class JobObserver(Observer):
             self.tracker.captures.reach("End")
         self.job.record.write(*self.tracker.captures.complete())
 
-        if isinstance(ending, Raised) and error is not None and is_caused_by_oom(error):
-            ending = OutOfMemory(ending.message, ending.places)
         has_device = torch.cuda.is_initialized()
         return Script(
             ending,

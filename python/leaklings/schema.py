@@ -96,7 +96,8 @@ class CaptureRequest:
     history: bool = False
     watched: list[tuple[int, int]] = field(default_factory=list)
     last_step: int | None = None
-    without_collector_from: int | None = None
+    first_peak: int = 0
+    stops_the_collector: bool = False
 
     @staticmethod
     def parse(fields: dict[str, Any]) -> "CaptureRequest":

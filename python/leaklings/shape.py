@@ -16,5 +16,5 @@ def rises_twice(levels: Sequence[int]) -> bool:
 
 def has_risen_lately(levels: Sequence[int]) -> bool:
     """Once may be a warm-up, or the start of a leak that comes only now and then."""
-    first, _, third = lows_of_thirds(levels)
-    return max(third, min(levels[-3:], default=0)) > first
+    _, second, third = lows_of_thirds(levels)
+    return max(third, min(levels[-3:], default=0)) > second

@@ -161,12 +161,17 @@ class Steps:
         ever = [self.ever_requested[mark] for mark in source.marks[1:]]
         return [after - before for before, after in zip(ever, ever[1:])]
 
-    def final(self) -> Source | None:
-        """The best source, unless a loop that only runs the model climbs further, and above the training."""
+    def final(self, has_an_optimizer: bool, has_run_out: bool) -> Source | None:
+        """The best source, unless a last loop that only runs the model climbs further, and above the training."""
         best = self.best()
+        if best is not None and best.kind == "Loop" and not any(best.total[1:]):
+            # It has only made things for a step that did not end.
+            is_outweighed = self.ops - best.last_seen.ops > best.total.ops
+            return None if has_an_optimizer or is_outweighed else best
         loops = [source for source in self.sources.values() if source.kind == "Loop" and source.entries <= 1]
-        evaluation = of_inference([loop for loop in loops if loop.total.model_calls and not loop.total.updates])
-        if not self.updates or best is None or evaluation is None or evaluation.steps < ENOUGH_FOR_A_CURVE:
+        loops = [loop for loop in loops if loop.last_seen.updates == self.updates and not loop.total.updates]
+        evaluation = of_inference([loop for loop in loops if loop.total.model_calls])
+        if not self.updates or has_run_out or best is None or not evaluation or evaluation.steps < ENOUGH_FOR_A_CURVE:
             return best
 
         def rise(source: Source) -> int:

@@ -88,7 +88,7 @@ class Tracker:
             result = self.run(call, origin)
             results = plain(tensors_in([result]))
             self.origins.note(origin, call, earlier, results)
-            if self.captures.peaks:
+            if self.captures.peaks and self.captures.looks_for_peaks:
                 self.captures.look_for_peaks(origin, results + call.inputs)
             return result
 

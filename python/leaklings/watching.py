@@ -1,6 +1,7 @@
 """Chooses the steps in which each op is seen with its line. That is slow, and only a capture needs it."""
 
 from .counters import blocks_in_use
+from .patches import Patches
 from .places import Origin, Place
 from .schema import Allocated, CaptureRequest
 from .skim import Skimmer
@@ -14,7 +15,10 @@ NOT_WATCHED = "a step that was not watched"
 
 
 class Watching:
-    def __init__(self, tracker: Tracker, steps: Steps, skimmer: Skimmer, request: CaptureRequest | None) -> None:
+    def __init__(
+        self, tracker: Tracker, steps: Steps, skimmer: Skimmer, request: CaptureRequest | None, patches: Patches
+    ) -> None:
+        self.patches = patches
         self.tracker = tracker
         self.captures = tracker.captures
         self.steps = steps
@@ -24,22 +28,32 @@ class Watching:
         self.blocks_before: dict[tuple[int, int], int] = {}
         self.place: Place | None = None
         self.captures.expect(request.moments if request else ["OutOfMemory", "End"])
+        # Looking for a peak is slow too, so that waits for its step.
+        self.captures.looks_for_peaks = request is None or request.first_peak <= OPENING_STEPS
 
     def after_step(self, best: Source) -> None:
         self.place = best.place
         if self.request is None:
             self.expect_the_peak(best)
+        elif self.next_step() + 1 >= self.request.first_peak:
+            self.captures.looks_for_peaks = True
+            if self.request.stops_the_collector:
+                self.patches.disable_collector()
         is_opening = best.steps < OPENING_STEPS or self.steps.ops < OPENING_OPS
         if is_opening or self.is_asked_for() or (self.request is None and self.captures.peaks):
             self.watch()
         else:
             self.skim()
 
+    def next_step(self) -> int:
+        """As the first run has counted them."""
+        source = self.steps.sources.get(self.request.step_source or "") if self.request else None
+        return 1 + (source.steps if source else 0)
+
     def is_asked_for(self) -> bool:
         if self.request is None:
             return False
-        source = self.steps.sources.get(self.request.step_source or "")
-        step = 1 + (source.steps if source else 0)
+        step = self.next_step()
         # Only origins can tell, at the end, whether the collector has freed what a capture found as garbage.
         has_garbage = any(taken.garbage for taken in self.captures.taken.values())
         return has_garbage or any(first <= step <= last for first, last in self.request.watched)

@@ -36,6 +36,8 @@ pub struct CaptureRequest {
     pub watched: Vec<(usize, usize)>,
     /// That of a job's first run. A moment that has not come by then will not.
     pub last_step: Option<usize>,
-    /// From this step on, Python's collector is off, so that garbage reaches the height that it did before.
-    pub without_collector_from: Option<usize>,
+    /// The step of the first moment that is a peak.
+    pub first_peak: usize,
+    /// Whether Python's collector is off from there on, so that garbage reaches the height that it did before.
+    pub stops_the_collector: bool,
 }

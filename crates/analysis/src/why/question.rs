@@ -78,7 +78,8 @@ pub fn request_for_job(record: &Record, others: &[Moment]) -> CaptureRequest {
         step_source: script.and_then(|it| Some(it.step_source.as_ref()?.key.clone())),
         watched: steps_to_watch(curve, &wanted),
         last_step: Some(curve.last_step()),
-        without_collector_from: first_peak.filter(|_| script.is_some_and(|it| it.collected > 0)),
+        first_peak: first_peak.unwrap_or(0),
+        stops_the_collector: first_peak.is_some() && script.is_some_and(|it| it.collected > 0),
         moments: wanted,
         ..CaptureRequest::default()
     }
@@ -95,7 +96,11 @@ fn steps_to_watch(curve: &Curve, moments: &[Moment]) -> Vec<(usize, usize)> {
         highest = highest.max(level(sample));
         has_risen
     });
-    watched.extend(rises.take(MOST_RISES_WATCHED).map(|(step, _)| (step, step)));
+    // Where growth is looked at, what later steps leave is more of the same.
+    let of_growth = moments.iter().filter(|moment| matches!(moment, Moment::AfterStep { .. }));
+    let last = of_growth.map(|&moment| step_of(curve, moment)).max().unwrap_or(usize::MAX);
+    let rises = rises.map(|(step, _)| (step, step)).take_while(|&(step, _)| step <= last);
+    watched.extend(rises.take(MOST_RISES_WATCHED));
     watched
 }
 

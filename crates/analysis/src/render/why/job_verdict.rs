@@ -82,8 +82,8 @@ impl Report<'_> {
             return Vec::new();
         }
         let text = format!(
-            "Reference cycles keep up to {} until Python's collector frees them. When it runs depends on the \
-             objects that the job makes, and not on the GPU.",
+            "Reference cycles pile up to {} before Python's collector frees them. It runs by the count of \
+             objects, and not when the device fills up.",
             format_bytes(script.collected)
         );
         self.text(Tone::Plain, &text)
