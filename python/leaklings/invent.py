@@ -10,7 +10,7 @@
 import ctypes
 import math
 import operator
-from functools import cache
+from functools import cache, lru_cache
 
 import torch
 from torch import Tensor
@@ -36,12 +36,17 @@ def spread(dtype: torch.dtype) -> Tensor:
     return (0.01 + 0.98 * (multiples + 0.75).frac()).to(dtype)
 
 
+@lru_cache(maxsize=4)
+def single(dtype: torch.dtype, updates: int) -> Tensor:
+    return torch.full((), 0.5 + 0.25 / (1 + updates / 1000), dtype=dtype, device=CPU)
+
+
 def fill(tensor: Tensor, updates: int) -> None:
     """For a new, small tensor."""
     if not tensor.is_floating_point() or not tensor.data_ptr():
         clear(tensor)
     elif tensor.numel() == 1 and tensor.element_size() > 1:
-        alias(tensor).fill_(0.5 + 0.25 / (1 + updates / 1000))
+        ctypes.memmove(tensor.data_ptr(), single(tensor.dtype, updates).data_ptr(), tensor.element_size())
     else:
         ctypes.memmove(tensor.data_ptr(), spread(tensor.dtype).data_ptr(), min(span(tensor), LARGEST_OF_FLOATS))
 

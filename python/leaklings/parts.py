@@ -1,4 +1,4 @@
-"""Gets round the three parts of a training step: the calls of modules, backward, and the optimizers' updates."""
+"""Gets round the parts of a training step: the calls of modules, backward, clipping, and the optimizers' updates."""
 
 import functools
 import threading
@@ -15,7 +15,7 @@ from .aliases import is_small
 from .faults import guarded
 from .patches import Patches
 from .skim import Skimmer
-from .torch_internals import hide_from_dynamo, hide_only_itself_from_dynamo, is_traced_by_dynamo
+from .torch_internals import BACKWARD, hide_from_dynamo, hide_only_itself_from_dynamo, is_traced_by_dynamo
 
 
 class Listener(Protocol):
@@ -37,7 +37,8 @@ class Parts:
         # The optimizers' parameters whose gradients are small enough to have values.
         self.small_parameters: dict[int, weakref.ref[Tensor]] = {}
         self.watch_modules(patches)
-        self.watch_backward(patches)
+        self.watch_function([torch.autograd], BACKWARD, patches)
+        self.watch_function([torch.nn.utils, torch.nn.utils.clip_grad], "clip_grad_norm_", patches)
         self.watch_optimizers(patches)
 
     def watch_modules(self, patches: Patches) -> None:
@@ -74,18 +75,22 @@ class Parts:
         name = id(module), type(module), module.training, torch_internals.count_hooks(module)
         return self.skimmer.part(name, arguments)
 
-    def watch_backward(self, patches: Patches) -> None:
+    def watch_function(self, owners: list[Any], name: str, patches: Patches) -> None:
+        """For one that works on all the gradients."""
+
         @hide_only_itself_from_dynamo
+        @functools.wraps(function := getattr(owners[0], name))
         def watched(*args: Any, **kwargs: Any) -> Any:
-            part = None if is_traced_by_dynamo() else self.part_at_this_line("backward")
+            part = None if is_traced_by_dynamo() else self.part_at_this_line(name)
             if part is None:
-                return run_backward(*args, **kwargs)
-            result = self.skimmer.run(part, run_backward, args, kwargs)
-            if part.needs_values is False:
+                return function(*args, **kwargs)
+            result = self.skimmer.run(part, function, args, kwargs)
+            if part.needs_values is False and name == BACKWARD:
                 self.note_gradients()
             return result
 
-        run_backward = patches.replace(*torch_internals.RUN_BACKWARD, watched)
+        for owner in owners:
+            patches.replace(owner, name, watched)
 
     @guarded
     def part_at_this_line(self, name: object) -> Any:

@@ -1,6 +1,6 @@
 """Lets the parts of a step that repeat run at PyTorch's own speed.
 
-A *part* is a call of a module, a backward pass, or an optimizer's update. Its second call is studied. If that looks at
+A *part* is a call of a module, a backward pass, the clipping of gradients, or an update. Its second call is studied. If that looks at
 no value, and gives only made-up floats, then later calls need no values, and their results are made up afresh. Unless
 their ops' lines are wanted, the probe then does not see those ops at all.
 """

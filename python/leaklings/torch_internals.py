@@ -24,7 +24,6 @@ from .patches import Patches
 # What the probe puts a function of its own in place of: an owner and a name, for `Patches.replace`.
 
 CALL_MODULE = torch.nn.Module, "_call_impl"
-RUN_BACKWARD = torch.autograd, "_engine_run_backward"
 INITIALISE_CUDA = torch._C, "_cuda_init"
 READ_MEMORY_STATS = torch._C, "_cuda_memoryStats"
 RESET_PEAK_STATS = torch._C, "_cuda_resetPeakMemoryStats"
@@ -178,6 +177,8 @@ def copy_lazy_flags(source: Tensor, target: Tensor) -> None:
 
 # Autograd.
 
+# The function of `torch.autograd` that both `backward` and `grad` call.
+BACKWARD = "_engine_run_backward"
 # The base of the nodes of an `autograd.Function`, which are also its `ctx` objects.
 CustomNode = torch._C._FunctionBase
 # The nodes that save a checkpoint's inputs. Since PyTorch 2.12, its unpack hook has them in an attribute.
