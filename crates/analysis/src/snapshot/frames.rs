@@ -1,5 +1,6 @@
 //! Makes a snapshot's frames into the user's own lines, and the name of the op that they called.
 
+use super::roles::{self, Role};
 use super::unpickle::{Id, Pickle};
 use record::{Origin, Place};
 use std::collections::HashMap;
@@ -19,10 +20,14 @@ pub struct Frame {
     pub function: String,
 }
 
+#[derive(Default)]
 pub struct Stack {
     pub op: String,
     /// Innermost first.
     pub own_frames: Vec<Frame>,
+    pub role: Role,
+    /// See `roles::module_calls`.
+    pub module_calls: Vec<u64>,
 }
 
 impl Frame {
@@ -39,6 +44,10 @@ impl Frame {
     }
 
     /// A snapshot that the engine has written has Rust's files.
+    fn is_code(&self) -> bool {
+        (self.is_python() || self.file.ends_with(".rs")) && !self.is_the_probes()
+    }
+
     fn is_own(&self) -> bool {
         const NOT_OWN: [&str; 6] = [
             "/site-packages/",
@@ -48,8 +57,7 @@ impl Frame {
             "/torchinductor_",
             "/torch/nn/",
         ];
-        let is_code = self.is_python() || self.file.ends_with(".rs");
-        is_code && !self.is_the_probes() && !NOT_OWN.iter().any(|folder| self.file.contains(folder))
+        self.is_code() && !NOT_OWN.iter().any(|folder| self.file.contains(folder))
     }
 
     /// `addmm` for `at::_ops::addmm::call(…)`.
@@ -82,7 +90,8 @@ impl Stack {
                 None => "code that was not recorded".to_owned(),
             },
         };
-        Self { op, own_frames }
+        let code = Vec::from_iter(frames.iter().copied().filter(|frame| frame.is_code()));
+        Self { op, own_frames, role: roles::role(&code), module_calls: roles::module_calls(&code) }
     }
 
     pub fn origin(&self) -> Origin {

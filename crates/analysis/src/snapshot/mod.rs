@@ -6,9 +6,11 @@ mod pickle;
 mod ranges;
 mod read;
 mod replay;
+mod roles;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod unpickle;
 mod write;
 

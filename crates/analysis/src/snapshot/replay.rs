@@ -41,11 +41,9 @@ impl Snapshot {
         let fullest = replays.rev().max_by_key(|replay| (replay.oom().is_some(), replay.peak().1));
         let replay = fullest.expect("a snapshot has a segment or an event");
 
-        let mut record = Record {
-            curve: replay.curve(&steps::boundaries(replay.trace, &self.updates)),
-            ..Record::default()
-        };
-        record.captures = replay.captures(&record);
+        let boundaries = steps::boundaries(replay.trace, &self.updates, &self.stacks);
+        let mut record = Record { curve: replay.curve(&boundaries), ..Record::default() };
+        record.captures = replay.captures(&record, &boundaries);
         let ending = replay.oom().map(|_| Finding {
             verdict: Verdict::OutOfMemory,
             message: "The device ran out of memory.".to_owned(),
@@ -167,14 +165,13 @@ impl<'a> Replay<'a> {
     }
 
     /// Those that a script's two runs would take.
-    fn captures(&self, record: &Record) -> Vec<Capture> {
+    fn captures(&self, record: &Record, boundaries: &[usize]) -> Vec<Capture> {
         let end = self.trace.len();
         let mut captures = vec![self.capture(Moment::End, end, None)];
         if self.trace.is_empty() {
             return captures;
         }
         captures.extend(self.oom().map(|at| self.capture(Moment::OutOfMemory, at, Some(at))));
-        let boundaries = steps::boundaries(self.trace, &self.snapshot.updates);
         for moment in request_for_job(record).moments {
             let (events, allocation) = match moment {
                 Moment::AfterStep { step } => (boundaries[step], None),

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 /// Of one of an exercise's captures. `locate` gives the path under which the viewer is to show a source file.
 pub fn write(capture: &Capture, locate: &dyn Fn(&str) -> String) -> Vec<u8> {
-    let mut stacks = vec![Stack { op: String::new(), own_frames: Vec::new() }];
+    let mut stacks = vec![Stack::default()];
     let mut numbers = HashMap::new();
     let mut stack_of = |origin: &Origin| {
         *numbers.entry(origin.clone()).or_insert_with(|| {
@@ -18,7 +18,11 @@ pub fn write(capture: &Capture, locate: &dyn Fn(&str) -> String) -> Vec<u8> {
                 line: origin.line,
                 function: origin.op.clone(),
             };
-            stacks.push(Stack { op: origin.op.clone(), own_frames: vec![frame] });
+            stacks.push(Stack {
+                op: origin.op.clone(),
+                own_frames: vec![frame],
+                ..Stack::default()
+            });
             stacks.len() - 1
         })
     };

@@ -50,6 +50,54 @@ fn it_names_the_users_line_that_piles_up_or_pins() {
     says(&ask(&project, "fragmented.pickle"), &pinned);
 }
 
+fn summary_of_loop(name: &str) -> (Value, Value) {
+    let project = Project::new();
+    project.copy(&case(&format!("snapshots/loops/{name}.pickle")), "loop.pickle");
+    let answer = ask(&project, "loop.pickle");
+    (answer["verdict"].clone(), answer["summary"].clone())
+}
+
+#[test]
+fn layers_tokens_and_parameters_are_not_steps() {
+    for (name, steps) in [
+        ("one_forward_pass", None),
+        ("one_forward_pass_without_stacks", None),
+        ("one_pass_through_a_sequential", None),
+        ("layers_called_by_the_script", None),
+        ("one_backward_pass", None),
+        ("one_generation", None),
+        ("tokens_decoded_by_the_script", None),
+        ("parameters_made", None),
+        ("parameters_moved", None),
+        ("parameters_updated_by_the_script", None),
+        ("an_optimizer_for_each_parameter", Some(1)),
+    ] {
+        let (verdict, summary) = summary_of_loop(name);
+        assert_eq!(summary["steps"].as_u64(), steps, "{name}");
+        assert_ne!(verdict, "grows", "{name}");
+    }
+}
+
+#[test]
+fn a_leak_in_a_loop_with_no_optimizer_is_found() {
+    let (logits, activation) = (32 * 100 * 4, 32 * 64 * 4);
+    // The tokens, the embedding, and each block's ReLU and sum.
+    let graph = |blocks: u64| 32 * 8 + activation + blocks * 5 * activation;
+    for (name, steps, growth) in [
+        ("outputs_kept", 8, logits),
+        ("outputs_kept_of_one_input", 8, activation),
+        ("graphs_kept_of_one_input", 8, graph(4) - 32 * 8 + logits),
+        ("losses_summed", 8, graph(1)),
+        ("losses_summed_without_stacks", 8, graph(1)),
+        ("replies_kept", 8, 3 * logits),
+        ("many_outputs_kept_without_stacks", 130, logits),
+    ] {
+        let (verdict, summary) = summary_of_loop(name);
+        assert_eq!(verdict, "grows", "{name}");
+        assert_eq!([&summary["steps"], &summary["growth_per_step"]], [steps, growth], "{name}");
+    }
+}
+
 #[test]
 fn an_old_snapshot_has_its_frames_in_a_history_and_its_text_stays_text() {
     let frames = json!([{ "filename": "C:\\work\\<b>\u{1b}[2J.py", "line": 7, "name": "step" }]);
