@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
-from . import guard, launch, launchers, managed, notebook, refusals, settings
+from . import endings, guard, launch, launchers, managed, notebook, refusals, settings
 from .caveats import Caveats
 from .clock import Clock
 from .faults import blame_the_machine, guarded
@@ -65,6 +65,7 @@ class Job(launch.Program):
         if self.settings.guard:
             guard.install(self.settings.guard, session.finder)
         self.follow_children(session)
+        endings.install(self, session)
         threading.Thread(target=self.keep_time, daemon=True).start()
         session.finder.after_import("torch", lambda _: self.observe(session))
 
@@ -120,11 +121,14 @@ class Job(launch.Program):
             # A pool's idle workers end only as the interpreter does.
             if type(thread) is threading.Thread and not thread.daemon and "Executor" not in thread.name:
                 thread.join()
+        self.end_as_finished()
+        call_later(CLEAN_UP_SECONDS, lambda: launch.exit_now(0))
+
+    def end_as_finished(self) -> None:
         self.end_record("Finished", None)
         self.process.enter("through")
         if not self.has_a_launcher:
             self.wait_for_the_other_ranks()
-        call_later(CLEAN_UP_SECONDS, lambda: launch.exit_now(0))
 
     @guarded
     def keep_time(self) -> None:

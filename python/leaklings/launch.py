@@ -21,6 +21,8 @@ FAULT_FILE = "fault.jsonl"
 STACKS_FILE = "stacks.txt"
 # `EX_SOFTWARE`. It shows that the failure is ours even if the fault cannot be written.
 FAULT_STATUS = 70
+# `endings` puts another in its place.
+real_exit = os._exit  # noqa: TID251
 
 
 class Program(ABC):
@@ -82,7 +84,7 @@ def exit_now(status: int) -> NoReturn:
         # The script may have closed it, or put anything in its place.
         with contextlib.suppress(Exception):
             stream.flush()
-    os._exit(status)  # noqa: TID251
+    real_exit(status)
 
 
 def report_faults(folder: str, patches: Patches) -> None:

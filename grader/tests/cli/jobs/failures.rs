@@ -25,6 +25,44 @@ fn a_script_that_fails_is_told_where_and_why() {
 
 #[needs(pytorch)]
 #[test]
+fn os_exit_with_no_error_ends_the_script_and_a_forked_child_only_itself() {
+    let code = "
+import os
+def main():
+    model, kept = torch.nn.Linear(256, 256).cuda(), []
+    if (child := os.fork()) == 0:
+        os._exit(7)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+    breakpoint()
+    for _ in range(8):
+        kept.append(model(torch.ones(256, 256).cuda()).detach())
+    os._exit(0)
+main()
+raise AssertionError";
+    let answer = Project::with_pytorch().ask(code, "");
+    says(&answer, &["✗ grows", "kept", "taken for the end", "train.py:11  os._exit(0)"]);
+    says(&answer, &["`breakpoint()` was skipped", "train.py:8  breakpoint()"]);
+    assert!(!text_of(&answer).contains("left behind"), "{}", text_of(&answer));
+}
+
+#[needs(pytorch)]
+#[test]
+fn a_script_that_quits_or_asks_at_the_keyboard_is_told_so() {
+    let project = Project::with_pytorch();
+    for (line, cause, advice) in [
+        ("import os; os._exit(3)", "it called `os._exit(3)`", ""),
+        ("input('Go on?')", "`input()` waits for an answer", "from an argument"),
+        ("import getpass; getpass.getpass()", "`getpass()` waits", "from an argument"),
+    ] {
+        // These need no PyTorch, which is slow to import.
+        project.write("train.py", format!("x = 1\n{line}\n"));
+        let answer = project.run("why train.py --json").expect(1, &[]).json();
+        says(&answer, &["✗ crashed", cause, advice, &format!("train.py:2  {line}")]);
+    }
+}
+
+#[needs(pytorch)]
+#[test]
 fn a_loop_that_waits_for_a_made_up_value_is_stopped_and_named() {
     let project = Project::with_pytorch();
     let code = "

@@ -30,6 +30,12 @@ impl Report<'_> {
             _ if mentions(&["no module named"]) => {
                 "`--python` names the Python that has the script's packages."
             }
+            _ if mentions(&["this run has no keyboard"]) => {
+                "Have the script take the answer from an argument, after `--`, or from the environment."
+            }
+            _ if mentions(&["bdbquit"]) => {
+                "A debugger has no keyboard in this run. Take that line out."
+            }
             _ if !is_simulated => "",
             _ if mentions(&["invalid device", "device ordinal", "you requested gpu"]) => {
                 "`--gpus` sets how many GPUs are simulated."
