@@ -54,7 +54,8 @@ class Batches:
             if len(shapes) >= 10 and not is_generating and math.prod(inputs.largest) >= FAR_LARGER * math.prod(high) > 0:
                 limit = math.prod(inputs.largest) / FAR_LARGER
                 usual = [shape for shape in shapes if math.prod(shape) <= limit][-1]
-                return OddBatch(inputs.largest, smallest, usual, inputs.step, recorded(filter(None, [inputs.place])))
+                places = recorded(filter(None, [inputs.place]))
+                return OddBatch([*inputs.largest], [*smallest], [*usual], inputs.step, places)
         return None
 
 

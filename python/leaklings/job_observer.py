@@ -66,16 +66,7 @@ class JobObserver(Observer):
         self.watching = Watching(self.tracker, self.steps, self.skimmer, self.request, self.patches)
         self.collections = Collections(self.allocated, self.patches)
         self.read_at = self.values.read_at if self.values else set()
-        self.pace = Pace(
-            self.settings,
-            job.clock,
-            self.steps,
-            self.outline,
-            self.host,
-            self.read_at,
-            has_ranks=lambda: job.process.rank is not None,
-            has_an_optimizer=lambda: self.parts.optimizers > 0,
-        )
+        self.pace = Pace(job, self.steps, self.host, self.read_at, has_an_optimizer=lambda: self.parts.optimizers > 0)
         self.ooms = 0
 
         self.set_up_pytorch()

@@ -1,5 +1,6 @@
 """Decides when a job has shown all that it will, and says what is in doubt where it is stopped sooner."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -7,16 +8,14 @@ from types import FrameType
 
 import torch
 
-from . import places, shape
+from . import places, shape, shells
 from .ahead import Ahead, doubt
 from .batches import Variety
-from .clock import Clock
 from .decisions import Decisions
 from .flow import MadeUp
 from .host import HostWatch
-from .outline import Outline
+from .job import Job
 from .schema import Doubt, Stop
-from .settings import Settings
 from .steps import Source, Steps
 from .variables import is_the_probes
 
@@ -40,22 +39,21 @@ PATIENCE = 100
 class Pace:
     def __init__(
         self,
-        settings: Settings,
-        clock: Clock,
+        job: Job,
         steps: Steps,
-        outline: Outline,
         host: HostWatch,
         read_at: set[places.Place],
-        has_ranks: Callable[[], bool],
         has_an_optimizer: Callable[[], bool],
     ) -> None:
-        self.settings = settings
-        self.clock = clock
+        self.settings = job.settings
+        self.clock = job.clock
+        self.process = job.process
+        # That of the script or the module.
+        self.name = os.path.basename(job.command[job.command[0] == "-m"])
         self.steps = steps
-        self.outline = outline
+        self.outline = job.outline
         self.host = host
         self.read_at = read_at
-        self.has_ranks = has_ranks
         self.has_an_optimizer = has_an_optimizer
         # The outline's time and the job's seconds after the first step.
         self.began = 0
@@ -104,16 +102,18 @@ class Pace:
         return self.settings.simulated and is_full and shape.rises_twice(self.steps.levels(source))
 
     def look_ahead(self) -> Ahead:
-        return Ahead(self.outline, frames_at_work(), self.began, self.has_ranks())
+        return Ahead(self.outline, frames_at_work(), self.began, self.process.rank is not None)
 
     def unreached(self, source: Source, ahead: Ahead, made_up: MadeUp) -> list[Doubt]:
         """What more steps would show."""
         doubts = ahead.doubts(made_up)
-        if self.has_an_optimizer() and not self.steps.updates and not doubts and ahead.schedule:
-            doubts.append(doubt("Code", "no optimizer has made an update yet", ahead.innermost))
+        if self.has_an_optimizer() and not self.steps.updates and not doubts:
+            doubts.append(doubt("Code", "the optimizer has yet to make an update", ahead.innermost))
         if source.kind != "Loop" and not ahead.schedule and not ahead.has_a_loop_of(source.steps):
             text = "a library's loop has not ended, and what is left of it cannot be seen"
             doubts.append(doubt("Code", text, ahead.innermost))
+        for place in shells.later_commands(self.name):
+            doubts.append(doubt("Code", "the shell has another program to start after this one", place))
         if source.steps < LEAST_STEPS:
             doubts.append(doubt("Rounds", f"it takes {LEAST_STEPS} steps to see growth"))
         is_growing = shape.rises_twice(self.steps.levels(source))

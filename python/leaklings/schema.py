@@ -202,9 +202,9 @@ class Reached:
 
 @dataclass
 class OddBatch:
-    shape: tuple[int, ...]
-    smallest: tuple[int, ...]
-    usual: tuple[int, ...]
+    shape: list[int]
+    smallest: list[int]
+    usual: list[int]
     step: int
     places: list[Place]
 

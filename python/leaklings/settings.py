@@ -24,7 +24,6 @@ class Settings:
     source_folder: str
     # `None` to run until more steps would show nothing new, but no fewer than `least_steps`.
     steps: int | None
-    least_steps: int
     seconds: float
     simulated: bool
     capacity: int | None
@@ -36,6 +35,7 @@ class Settings:
     # The ranks of a simulated job that are run.
     ranks: list[int]
     no_weights: bool = False
+    least_steps: int = 0
 
 
 def load(path: str) -> Settings:

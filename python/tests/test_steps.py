@@ -4,18 +4,15 @@ from types import SimpleNamespace
 
 import pytest
 from leaklings.schema import Counters
-from leaklings.steps import PATIENCE, Steps
-
-LIMIT = 6
+from leaklings.steps import Steps
 
 
 class Job:
     """Tells `Steps` what a script does, as the job's observer would. A loop is known by its line."""
 
-    def __init__(self, text=b""):
+    def __init__(self):
         self.level = 0
-        self.steps = Steps(SimpleNamespace(sample=self.sample), LIMIT, text)
-        self.stopped_after = None
+        self.steps = Steps(SimpleNamespace(sample=self.sample, ever_requested={}))
 
     def sample(self):
         return [Counters(requested=self.level, peak_requested=self.level)]
@@ -25,8 +22,7 @@ class Job:
         self.steps.start(source)
         for _ in range(count):
             yield
-            if self.steps.count(source) and self.steps.has_had_enough(source, is_short_of_time=False):
-                self.stopped_after = self.stopped_after or source.steps
+            self.steps.count(source)
 
     def op(self):
         self.steps.ops += 1
@@ -40,8 +36,8 @@ class Job:
         self.steps.updates += 1
         self.steps.count(self.steps.source("Optimizer", None, "updates"))
 
-    def result(self):
-        source = self.steps.final()
+    def result(self, has_an_optimizer=False):
+        source = self.steps.final(has_an_optimizer, has_run_out=False)
         return source and (source.place[1] if source.place else source.kind, source.steps)
 
 
@@ -95,12 +91,41 @@ def test_an_evaluation_has_the_steps_only_if_it_climbs_above_the_training(growth
     assert job.result() == result
 
 
-@pytest.mark.parametrize(("text", "stopped_after"), [(b"", LIMIT), (b"torch.optim", PATIENCE * LIMIT)])
-def test_a_loop_before_the_training_is_given_longer(text, stopped_after):
-    job = Job(text)
-    for _ in job.loop(1, 1000):
+@pytest.mark.parametrize("critics", [5, 20])
+def test_a_critics_updates_are_part_of_the_generators_step(critics):
+    job = Job()
+    for _ in job.loop(1, 8):
+        for _ in job.loop(2, critics):
+            job.update()
+        job.update()
+    assert job.result() == (1, 8)
+
+
+def test_an_epoch_with_few_updates_is_no_step():
+    job = Job()
+    for _ in job.loop(1, 5):
+        for index, _ in enumerate(job.loop(2, 12)):
+            job.update() if index % 4 == 3 else job.forward()
+    assert job.result() == ("Optimizer", 15)
+
+
+def test_an_evaluation_before_or_within_the_training_has_no_steps():
+    job = Job()
+    for line in [1, 3]:
+        for _ in job.loop(line, 60):
+            job.level += 100
+            job.forward()
+        job.level = 0
+        for _ in job.loop(2, 10):
+            job.update()
+    assert job.result() == (2, 20)
+
+
+def test_a_loop_that_prepares_a_first_step_which_fails_has_no_steps():
+    job = Job()
+    for _ in job.loop(1, 30):
         job.op()
-    assert job.stopped_after == stopped_after
+    assert job.result(has_an_optimizer=True) is None
 
 
 def test_a_sample_has_the_peaks_of_the_readings_between_two_steps():
