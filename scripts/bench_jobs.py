@@ -42,7 +42,8 @@ TIME_STEPS = """
 import sys, time, torch
 rows = [{"id": number} for number in range(int(sys.argv[1]))]
 layer = torch.nn.TransformerEncoderLayer(512, 8, batch_first=True)
-model = torch.nn.Sequential(torch.nn.Embedding(8000, 512), torch.nn.TransformerEncoder(layer, 6), torch.nn.Linear(512, 8000))
+encoder = torch.nn.TransformerEncoder(layer, 6)
+model = torch.nn.Sequential(torch.nn.Embedding(8000, 512), encoder, torch.nn.Linear(512, 8000))
 optimizer = torch.optim.AdamW(model.cuda().parameters())
 for step in range(301):
     tokens = torch.randint(8000, (16, 128)).cuda()
@@ -83,7 +84,10 @@ def step(work: Path) -> None:
     for objects in ["0", "2000000"]:
         bare: list[str | Path] = ["env", f"LD_PRELOAD={null_runtime()}", python, script, objects]
         rounds = [
-            (float(json.loads(subprocess.check_output([*why, "--", objects]))["output"]), float(subprocess.check_output(bare)))
+            (
+                float(json.loads(subprocess.check_output([*why, "--", objects]))["output"]),
+                float(subprocess.check_output(bare)),
+            )
             for _ in range(ROUNDS)
         ]
         ours, theirs = map(statistics.median, zip(*rounds))

@@ -3,16 +3,17 @@
 import ast
 import math
 from collections.abc import Iterator
+from itertools import takewhile
 from types import FrameType
 
 from . import trainers
 from .flow import Counters, MadeUp, Remainders, stored_in
-from .gpu_use import GpuUse
+from .gpu_use import GpuUse, sizes_in
 from .outline import Block, Outline
 from .peek import Variables
 from .places import Place, is_own, recorded
 from .schema import Doubt, DoubtKind
-from .syntax import calls_in, has_line, last_name
+from .syntax import calls_in, has_line, header_of, last_name
 
 # Something that comes round is seen this often. The first time may differ from all the others.
 ROUNDS = 3
@@ -57,7 +58,8 @@ class Ahead:
         return next((self.running[around][1] for around in block.outwards() if around in self.running), None)
 
     def doubts(self, made_up: MadeUp) -> list[Doubt]:
-        return [*self.branches(made_up), *self.rounds(), *self.epochs(), *self.of_the_library(), *self.what_follows()]
+        soon = [*self.branches(made_up), *self.rounds(), *self.epochs(), *self.of_the_library()]
+        return [*soon, *self.scheduled_sizes(), *self.what_follows()]
 
     # Code that has not run.
 
@@ -126,12 +128,22 @@ class Ahead:
             if use := GpuUse(self.outline, self.has_ranks, truth).first_in(later):
                 yield doubt("Code", "this code comes later", (block.file, use.lineno))
         for file, cell in self.outline.later_cells.items():
-            use = cell and GpuUse(self.outline, self.has_ranks, lambda test: None).first_in(cell.body)
+            use = GpuUse(self.outline, self.has_ranks, lambda test: None).first_in(cell.body if cell else [])
             if use or cell is None:
                 yield doubt("Code", "this code comes later", (file, use.lineno if use else 1))
 
     def loop_statements(self) -> list[ast.stmt]:
         return [loop.owner for loop in self.loops if loop.owner]
+
+    def scheduled_sizes(self) -> Iterator[Doubt]:
+        """As where the length goes up every thousand steps."""
+        rising = Counters(self.outline, self.live, self.loops, with_chance=False)
+        for block in self.live:
+            for statement in block.statements:
+                sizes = [size for expression in header_of(statement) for size in sizes_in(expression)]
+                if any(rising.carries(size, block) for size in sizes):
+                    text = "a size here goes with a counter that is still rising"
+                    yield doubt("Shapes", text, (block.file, statement.lineno))
 
     # What comes round.
 
@@ -144,7 +156,7 @@ class Ahead:
                 yield doubt("Rounds", f"this code {text}", (block.file, use.lineno), block.place)
 
     def has_come_enough(self, steps: list[int]) -> bool:
-        """`steps` are those at which it came. Growth is judged by thirds of the run, so each must have a whole round."""
+        """`steps` are those at which it came. Growth is judged by thirds of the run, so each needs a whole round."""
         if len(steps) < ROUNDS:
             return False
         period = steps[ROUNDS - 1] - steps[ROUNDS - 2]
@@ -157,7 +169,9 @@ class Ahead:
             # An iteration has ended when the next has begun.
             if not is_the_last and not self.has_come_enough(loop.first_steps[1:]):
                 text = TIMES.get(loop.runs - 1, "has only just come for the third time")
-                yield doubt("Rounds", f"the end of an iteration of this loop {text}", loop.place)
+                yield doubt(
+                    "Rounds" if loop.runs > 1 else "Code", f"the end of an iteration of this loop {text}", loop.place
+                )
 
     def of_the_library(self) -> Iterator[Doubt]:
         if self.schedule is None:
@@ -182,8 +196,11 @@ class Ahead:
         if self.schedule:
             done, total = self.schedule.done, self.schedule.total
         elif self.loops:
-            counts = [self.running[loop][1].iterations(loop.owner) for loop in self.loops]
-            done, total = self.loops[-1].runs, math.prod(count or math.inf for count in counts)
+            counts = [*takewhile(bool, (self.running[loop][1].iterations(loop.owner) for loop in self.loops))]
+            done, total = self.loops[len(counts) - 1].runs, math.prod(count or 0 for count in counts)
+            # Where the inner loops do not tell, as an episode does not, a few of them give their usual length.
+            if not counts or (len(counts) < len(self.loops) and done <= ROUNDS):
+                return None
         else:
             return None
         return max(round(total * steps / done), steps) if done and total < math.inf else None

@@ -7,11 +7,13 @@ from typing import Any
 
 from torch import Tensor
 
+from .intercept import is_on_device
 from .places import Place, current_place, recorded
 from .schema import OddBatch
 
 # Steps whose allocations add up to within this share of each other count as alike.
 LIKENESS = 0.02
+WELL_ABOVE = 0.1
 # Where no end of the data is in sight, so many steps are seen at least.
 LEAST_VARIED_STEPS = 1000
 FAR_LARGER = 2
@@ -36,7 +38,7 @@ class Batches:
 
     def note(self, model: Any, arguments: tuple[Any, ...], step: int) -> None:
         given = [it for value in arguments for it in (value.values() if type(value) is dict else [value])]
-        tensor = next((it for it in given if isinstance(it, Tensor) and not it.is_nested), None)
+        tensor = next((it for it in given if type(it) is Tensor and is_on_device(it)), None)
         if tensor is not None:
             inputs = self.inputs.get(model) or self.inputs.setdefault(model, Inputs())
             shape = tuple(tensor.shape)
@@ -46,12 +48,16 @@ class Batches:
 
     def odd_one(self) -> OddBatch | None:
         """Of the first model that has one, since later ones get what that has made."""
-        for inputs in self.inputs.values():
+        for inputs in list(self.inputs.values()):
             shapes = sorted(inputs.shapes.elements(), key=math.prod)
             smallest, high = shapes[0], shapes[(len(shapes) - 1) * 19 // 20]
             # A generation gives its model the whole prompt once, and then a token at a time.
             is_generating = high[1:2] == (1,) and inputs.largest[1:2] != (1,)
-            if len(shapes) >= 10 and not is_generating and math.prod(inputs.largest) >= FAR_LARGER * math.prod(high) > 0:
+            if (
+                len(shapes) >= 10
+                and not is_generating
+                and math.prod(inputs.largest) >= FAR_LARGER * math.prod(high) > 0
+            ):
                 limit = math.prod(inputs.largest) / FAR_LARGER
                 usual = [shape for shape in shapes if math.prod(shape) <= limit][-1]
                 places = recorded(filter(None, [inputs.place]))
@@ -70,6 +76,11 @@ class Variety:
         """An evaluation now and then, or an epoch's last batch, is no variety."""
         usual = sum(count for _, count in self.counts.most_common(1))
         return usual < 0.75 * len(self.kinds)
+
+    def has_risen_lately(self) -> bool:
+        """Whether the last third has had a step well above all before it, as where each stage has larger images."""
+        start = len(self.kinds) * 2 // 3
+        return start > 0 and max(self.kinds[start:]) > max(self.kinds[:start]) + WELL_ABOVE / LIKENESS
 
     def only_rises(self) -> bool:
         return self.kinds == sorted(self.kinds)

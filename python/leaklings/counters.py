@@ -1,5 +1,6 @@
 """Reads the allocator's counters, with their peaks since the reading before."""
 
+import struct
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from .patches import Patches
 from .schema import Counters
 
 KINDS = ["requested_bytes", "allocated_bytes", "reserved_bytes"]
+PACKED = struct.Struct(f"{len(vars(Counters()))}q")
 
 
 class Meter:
@@ -75,6 +77,27 @@ class Meter:
         pass_on(self.real_stats, device)
         self.drain(device)
         del self.theirs[device]
+
+
+class Readings:
+    """Each device's counters at each reading. An object for each would make Python's collector run sooner."""
+
+    def __init__(self) -> None:
+        self.packed = [b""]
+        # Over all devices: the requested bytes without the workspaces, and the reserved bytes.
+        self.levels = [0]
+        self.reserved = [0]
+
+    def append(self, devices: list[Counters]) -> None:
+        self.packed.append(b"".join(PACKED.pack(*vars(device).values()) for device in devices))
+        self.levels.append(sum(device.requested - device.workspace for device in devices))
+        self.reserved.append(sum(device.reserved for device in devices))
+
+    def __getitem__(self, index: int) -> list[Counters]:
+        return [Counters(*figures) for figures in PACKED.iter_unpack(self.packed[index])]
+
+    def __len__(self) -> int:
+        return len(self.packed)
 
 
 def with_both_peaks(now: Counters, earlier: Counters) -> Counters:

@@ -38,7 +38,7 @@ class Decisions:
     def guesses(self) -> list[Guess]:
         """The lines that have run only by such a test."""
         return [
-            Guess(*recorded([block.place]), block.statements[0].lineno, block.statements[-1].end_lineno or 0)
+            Guess(recorded([block.place])[0], block.statements[0].lineno, block.statements[-1].end_lineno or 0)
             for block in self.blocks
             if block.runs and block.kind in ("then", "else")
         ]

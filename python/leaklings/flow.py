@@ -104,8 +104,10 @@ def arguments_of(call: ast.Call, function: Block) -> Iterator[tuple[str, ast.exp
 class Counters(Flow):
     """What rises with the steps: the indices of running loops, tallies, the lengths of lists, and the time."""
 
-    def __init__(self, outline: Outline, blocks: list[Block], loops: list[Block]) -> None:
+    def __init__(self, outline: Outline, blocks: list[Block], loops: list[Block], with_chance: bool = True) -> None:
+        """`with_chance` takes in what only changes, as a random number does."""
         super().__init__(outline, blocks)
+        self.with_chance = with_chance
         self.keys.update(key_of(index, loop) for loop in loops if (index := index_of(loop.owner)))
         self.filled: set[Hashable] = set()
         for block in blocks:
@@ -126,7 +128,10 @@ class Counters(Flow):
             case ast.Call() if last_name(node.func) in ARITHMETIC:
                 return any(self.carries(argument, block) for argument in node.args)
             case ast.Call():
-                return last_name(node.func) in CLOCKS or is_a_throw_of_dice(node) or self.is_returned(node)
+                is_by_chance = last_name(node.func) in CLOCKS or is_a_throw_of_dice(node)
+                return (self.with_chance and is_by_chance) or self.is_returned(node)
+            case ast.BinOp(op=ast.Mod()) if not self.with_chance:
+                return False
             case ast.Compare(ops=[ast.Is() | ast.IsNot()]):
                 return False
             case ast.BinOp() | ast.UnaryOp() | ast.BoolOp() | ast.Compare() | ast.IfExp() | ast.Tuple():
@@ -140,7 +145,9 @@ def index_of(loop: ast.stmt | None) -> ast.expr | None:
     names = {last_name(call.func) for call in calls_in([loop.iter])}
     # A progress bar may have been put round the range on an earlier line.
     is_named_like_one = (last_name(loop.target) or "").endswith(("step", "epoch", "iter", "iteration"))
-    return each_target(loop.target)[0] if names & {"range", "trange", "count", "enumerate"} or is_named_like_one else None
+    return (
+        each_target(loop.target)[0] if names & {"range", "trange", "count", "enumerate"} or is_named_like_one else None
+    )
 
 
 def is_a_tally(statement: ast.stmt, target: ast.expr, value: ast.expr) -> bool:
@@ -182,9 +189,7 @@ class MadeUp(Flow):
     """What comes from a line at which a made-up value was read."""
 
     def __init__(self, outline: Outline, read_at: set[Place]) -> None:
-        files = {file for file, _ in read_at}
-        blocks = [block for block in outline.all() if block.runs] if files else []
-        super().__init__(outline, blocks)
+        super().__init__(outline, [block for block in outline.all() if block.runs and read_at])
         self.read_at = read_at
         self.spread()
 

@@ -1,7 +1,7 @@
 """Whether code that has not run could use the GPU, or keep a tensor. It could, unless all that it does is harmless."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from .outline import Outline
 from .syntax import ADDS_TO_A_CONTAINER, DEFINITIONS, calls_in, first_name, header_of, is_ours, last_name, suites_of
@@ -28,6 +28,9 @@ SAVES = {"save", "save_file", "save_pretrained", "save_model", "save_state", "sa
 PYTORCHS_METHODS = {"step", "forward", "backward", "to", "train", "fit", "generate", "sample", "update"}
 # After one of these, a value is on the host.
 LEAVES_THE_GPU = {"item", "tolist", "numpy", "cpu", "float", "int", "len", "round", "time", "perf_counter"}
+TAKES_SIZES = {"empty", "zeros", "ones", "rand", "randn", "repeat", "expand", "Resize", "RandomResizedCrop"}
+TAKES_A_SHAPE = {"full", "randint", "interpolate"}
+NAMES_OF_SIZES = {"size", "batch_size", "scale_factor", "max_length", "max_new_tokens", "seq_len"}
 
 
 class GpuUse:
@@ -72,6 +75,20 @@ class GpuUse:
         inner = GpuUse(self.outline, True, lambda test: None)
         inner.harmless, inner.entered = self.harmless, self.entered | {function}
         return inner.first_in(suites_of(function)[0]) is not None
+
+
+def sizes_in(expression: ast.expr) -> Iterator[ast.expr]:
+    """The parts of it that give a tensor or a batch its size."""
+    for node in ast.walk(expression):
+        match node:
+            case ast.Call() if first_name(node.func) not in HARMLESS_OWNERS:
+                name = (last_name(node.func) or "").removeprefix("new_")
+                yield from (
+                    it for it in node.args if name in TAKES_SIZES or isinstance(it, ast.Tuple) and name in TAKES_A_SHAPE
+                )
+                yield from (keyword.value for keyword in node.keywords if keyword.arg in NAMES_OF_SIZES)
+            case ast.Slice(lower=None, upper=ast.expr() as upper):
+                yield upper
 
 
 def keeps_something(statement: ast.stmt) -> bool:

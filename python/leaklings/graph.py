@@ -95,3 +95,14 @@ def saved_by(node: Any, origins: Origins) -> Iterator[tuple[str, Any]]:
 def is_a_checkpoints_input(trail: Trail) -> bool:
     """Since PyTorch 2.12, no node of its own saves these. Each node inside reaches them through its hook."""
     return any(step.label == f".{CHECKPOINT_INPUTS}" for step in trail.steps())
+
+
+def count_nodes(waiting: list[Any]) -> int:
+    """These, and all that they lead to."""
+    seen = {}
+    while waiting:
+        node = waiting.pop()
+        if id(node) not in seen:
+            seen[id(node)] = node
+            waiting.extend(next_nodes(node))
+    return len(seen)

@@ -14,11 +14,11 @@ from weakref import WeakValueDictionary
 import torch
 from torch import Tensor
 
+from .aliases import CPU, is_small
 from .faults import pass_on
 from .intercept import Call, address_of, tensors_in
 from .places import Origin
 from .session import Session
-from .aliases import CPU, is_small
 from .values import Values
 
 # The ops with which a model is cast, merged and sharded.

@@ -57,6 +57,8 @@ class HostWatch:
         # By the index of the reading.
         self.surveys: dict[int, Survey] = {}
         self.last_step = self.next_step = 0
+        # The step at which each queue with a limit will be full, or was.
+        self.full_at: dict[str, int] = {}
 
     def find_containers(self) -> None:
         found: dict[int, tuple[str, Any]] = {}
@@ -81,6 +83,9 @@ class HostWatch:
     def sample(self, step: int, reading: int) -> None:
         before, now = next(reversed(self.surveys.values()), None), survey()
         self.surveys[reading] = now
+        for path, room in now.unfilled.items():
+            if before and step > self.last_step and (gained := before.unfilled.get(path, room) - room) > 0:
+                self.full_at[path] = step + room * (step - self.last_step) // gained
         has_changed = self.sample_containers(reading) or before is None or before.nodes != now.nodes
         gain = abs(now.host_bytes.total() - before.host_bytes.total()) if before else 0
         if has_changed or gain > NOTABLE_BYTES_A_STEP * (step - self.last_step):
@@ -106,10 +111,10 @@ class HostWatch:
             if growth.origin is None and len(growth.container) > growth.length:
                 growth.origin = origin
 
-    def unfilled(self) -> list[str]:
-        """The queues that are still on their way to their limits."""
-        before, now = [Survey(), Survey(), *self.surveys.values()][-2:]
-        return [path for path, length in now.unfilled.items() if length > before.unfilled.get(path, length)]
+    def is_growing(self) -> bool:
+        """The script's own collections, by enough to be told."""
+        totals = [it.host_bytes.total() for it in self.surveys.values()]
+        return rises_twice(totals) and totals[-1] - totals[0] > NOTABLE_BYTES_A_STEP * self.last_step
 
     def curves(self, readings: Sequence[int]) -> Curves:
         """`readings` are those before the first step and after each."""

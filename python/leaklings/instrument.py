@@ -15,7 +15,6 @@ from .outline import Outline, Outliner
 from .places import Place
 from .syntax import ADDS_TO_A_CONTAINER, HOOK, each_target, is_compiled_elsewhere, last_name
 
-
 Listener = Callable[[Place], None]
 
 

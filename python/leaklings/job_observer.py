@@ -3,6 +3,7 @@
 import os
 import pickle
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -73,6 +74,7 @@ class JobObserver(Observer):
         self.patches.replace(self.tracker.interceptor, "sees_wrapped_calls", True)
         self.patches.replace(session.hook, "on_loop_start", self.on_loop_start)
         self.patches.replace(session.hook, "on_iteration_end", self.on_iteration_end)
+        self.patches.replace(self.outline, "on_first_run", self.skimmer.on_new_code)
         compiler = Compiler(session, job.clock, Cache(session, self.settings, job.caveats.add))
         self.kernels = Kernels(session, compiler, self.values, self.on_kernel)
         self.cuda_graphs = CudaGraphs(session, self.steps, self.values, job.caveats.add)
@@ -166,11 +168,11 @@ class JobObserver(Observer):
 
     @hide_from_dynamo
     def is_between_calls(self) -> bool:
-        is_inside = self.parts.calls or self.skimmer.is_in_a_part_without_values or self.job.clock.is_paused
+        is_inside = self.parts.depths[threading.get_ident()] or self.skimmer.skips_values() or self.job.clock.is_paused
         return self.tracker.is_watching and not is_inside and torch_internals.running_node() is None
 
     def before_model_call(self, module: torch.nn.Module, arguments: tuple[Any, ...]) -> None:
-        if self.request is None and self.tracker.is_watching:
+        if self.request is None and self.is_between_calls():
             with torch_internals.without_torch_function():
                 self.batches.note((id(module), module.training), arguments, self.outline.steps + 1)
 
@@ -285,10 +287,10 @@ class JobObserver(Observer):
         )
 
     def reached(self, source: Source | None, ending: Ending) -> Reached:
-        made_up = MadeUp(self.outline, self.read_at)
+        made_up = MadeUp(self.outline, set(self.read_at))
         decisions = Decisions(self.outline, made_up)
         reached = Reached(doubts=list(decisions.doubts()), guesses=decisions.guesses())
-        for place, factor in self.values.guessed_sizes.items() if self.values else []:
+        for place, factor in list(self.values.guessed_sizes.items()) if self.values else []:
             reached.doubts.append(doubt("Size", "a tensor's size rests on a mask that was made up", place))
             reached.size_factor = max(reached.size_factor, factor)
         reached.is_varied = source is not None and Variety(self.steps.totals(source)).is_varied()

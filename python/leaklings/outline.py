@@ -65,6 +65,7 @@ class Outline:
         self.time = 0
         # The job's steps so far.
         self.steps = 0
+        self.on_first_run: Callable[[], None] = lambda: None
         # Cells of a notebook that have yet to begin, each with its syntax if that is plain Python.
         self.later_cells: dict[str, ast.Module | None] = {}
 
@@ -77,6 +78,8 @@ class Outline:
         block.runs += 1
         if block.runs <= NOTED_RUNS:
             block.first_steps.append(self.steps)
+        if block.runs == 1:
+            self.on_first_run()
 
     def note_traced(self, number: int) -> None:
         if number in self.counted:

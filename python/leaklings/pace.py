@@ -32,6 +32,8 @@ SPARE_SECONDS = 10
 SECONDS_TO_FINISH = 5
 # Of a simulated GPU whose size nobody has named. A leak is not left to fill it.
 FULL_ENOUGH = 0.75
+# A queue is followed until so many times the steps that filled it, to see that the growth ends there.
+PAST_THE_LIMIT = 1.3
 # With `--steps`, a loop that is probably not the work is stopped too, after this many times as many iterations.
 PATIENCE = 100
 
@@ -79,12 +81,19 @@ class Pace:
             return None
         self.next_look = source.steps + 1 + source.steps // 12
         ahead, made_up = self.look_ahead(), MadeUp(self.outline, self.read_at)
-        self.waiting_for = next(iter(self.unreached(source, ahead, made_up)), None)
+        doubts = [it for it in self.unreached(source, ahead, made_up) if self.has_time_for(it.step or 0, source)]
+        self.waiting_for = next(iter(doubts), None)
         if self.waiting_for:
             self.satisfied_at = None
             return None
         self.satisfied_at = self.satisfied_at or (source.steps, self.clock.job_seconds())
         return None if self.is_worth_going_on(source, ahead, made_up, *self.satisfied_at) else "Enough"
+
+    def has_time_for(self, step: int, source: Source) -> bool:
+        return self.seconds_until(step, source) < self.settings.seconds - self.clock.job_seconds() or not step
+
+    def seconds_until(self, step: int, source: Source) -> float:
+        return (step - source.steps) * (self.clock.job_seconds() - self.began_at) / source.steps
 
     def has_had_the_steps(self, source: Source, limit: int) -> bool:
         """Before the work itself has begun, a long loop may only be building layers or loading data."""
@@ -117,20 +126,25 @@ class Pace:
         if source.steps < LEAST_STEPS:
             doubts.append(doubt("Rounds", f"it takes {LEAST_STEPS} steps to see growth"))
         is_growing = shape.rises_twice(self.steps.levels(source))
-        if is_growing:
-            doubts += [doubt("Limit", f"`{path}` has not reached its `maxlen`") for path in self.host.unfilled()]
+        for path, step in self.host.full_at.items() if is_growing or self.host.is_growing() else []:
+            if source.steps < PAST_THE_LIMIT * step + USUAL_STEPS:
+                doubts.append(Doubt("Limit", f"`{path}` reaches its `maxlen` near step {step}", [], path, step))
         variety = Variety(self.steps.totals(source))
-        if variety.is_varied() and not ahead.has_seen_all_the_data() and not (is_growing and variety.only_rises()):
-            if ahead.is_in_the_first_pass() or not variety.has_settled():
-                doubts.append(doubt("Shapes", "the batches differ in size, and a larger one may come", source.place))
+        is_unsettled = ahead.is_in_the_first_pass() or not variety.has_settled()
+        may_be_larger = variety.has_risen_lately() or (is_unsettled and not ahead.has_seen_all_the_data())
+        # A leak that is copied in each step makes the steps larger too.
+        if variety.is_varied() and may_be_larger and not (is_growing and variety.only_rises()):
+            doubts.append(doubt("Shapes", "the steps differ in size, and a larger one may come", source.place))
         return doubts
 
-    def is_worth_going_on(self, source: Source, ahead: Ahead, made_up: MadeUp, since: int, since_seconds: float) -> bool:
+    def is_worth_going_on(
+        self, source: Source, ahead: Ahead, made_up: MadeUp, since: int, since_seconds: float
+    ) -> bool:
         seconds = self.clock.job_seconds()
         if seconds > since_seconds + SPARE_SECONDS:
             return False
         length = ahead.length(source.steps)
-        if length and (length - source.steps) * (seconds - self.began_at) / source.steps < SECONDS_TO_FINISH:
+        if length and self.seconds_until(length, source) < SECONDS_TO_FINISH:
             return True
         if source.steps >= since + SPARE_STEPS:
             return False

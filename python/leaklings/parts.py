@@ -3,6 +3,7 @@
 import functools
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -29,11 +30,13 @@ class Parts:
     def __init__(self, listener: Listener, skimmer: Skimmer, patches: Patches) -> None:
         self.listener = listener
         self.skimmer = skimmer
-        # One for each call of a module that is under way. A loop inside one is over layers, and not over steps.
-        self.calls: list[None] = []
+        # By thread: the calls of modules that are under way. A loop inside one is over layers, and not over steps.
+        self.depths: Counter[int] = Counter()
         # Whether compiled code has updated the weights, and that is yet to be counted.
         self.has_compiled_update = False
         self.optimizers = 0
+        # As the last backward began.
+        self.next_node = 0
         # The optimizers' parameters whose gradients are small enough to have values.
         self.small_parameters: dict[int, weakref.ref[Tensor]] = {}
         self.watch_modules(patches)
@@ -48,17 +51,19 @@ class Parts:
         def watched(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
             if is_traced_by_dynamo() or skimmer.is_in_a_part_without_values:
                 return call_module(module, *args, **kwargs)
-            ops, is_outermost = skimmer.steps.ops, not self.calls
+            ops, thread = skimmer.steps.ops, threading.get_ident()
+            # `DataParallel`'s threads work for a call that is under way.
+            is_outermost = not self.depths[thread] and not self.depths[places.working_thread]
             part = self.begin_call(module, (*args, *kwargs.values()), is_outermost)
-            self.calls.append(None)
+            self.depths[thread] += 1
             try:
                 if part is None:
                     result = call_module(module, *args, **kwargs)
                 else:
                     result = skimmer.run(part, call_module, (module, *args), kwargs)
             finally:
-                self.calls.pop()
-            if is_outermost and skimmer.steps.ops > ops:
+                self.depths[thread] -= 1
+            if is_outermost and thread == places.working_thread and skimmer.steps.ops > ops:
                 listener.on_model_call(type(module))
             return result
 
@@ -66,8 +71,10 @@ class Parts:
 
     @guarded
     def begin_call(self, module: torch.nn.Module, arguments: tuple[Any, ...], is_outermost: bool) -> Any:
-        if is_outermost and torch_internals.running_node() is None:
-            self.skimmer.thread = places.working_thread = threading.get_ident()
+        if is_outermost and torch_internals.running_node() is None and not torch_internals.is_transformed():
+            # A loader's thread may call modules too, on the host.
+            if threading.get_ident() != places.working_thread and is_on_a_gpu(module):
+                places.working_thread = threading.get_ident()
             self.listener.before_model_call(module, arguments)
         if not self.listener.can_skim(is_a_module=True):
             return None
@@ -94,8 +101,13 @@ class Parts:
 
     @guarded
     def part_at_this_line(self, name: object) -> Any:
-        if self.skimmer.is_in_a_part_without_values or not self.listener.can_skim(is_a_module=False):
+        is_nested = self.skimmer.is_in_a_part_without_values or torch_internals.running_node() is not None
+        if is_nested or not self.listener.can_skim(is_a_module=False):
             return None
+        if name == BACKWARD:
+            # A graph of another size may have other ops.
+            first, self.next_node = self.next_node, torch_internals.next_node_number()
+            name = name, self.next_node - first
         return self.skimmer.part((name, places.current_place()), ())
 
     @guarded
@@ -120,11 +132,11 @@ class Parts:
             @functools.wraps(step)
             def watched(optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
                 # A closure has the rest of the step in it.
-                is_plain = not is_traced_by_dynamo() and not args and not kwargs
+                is_plain = not is_traced_by_dynamo() and not any(map(callable, (*args, *kwargs.values())))
                 part = self.part_at_this_line(id(optimizer)) if is_plain else None
                 if part is None:
                     return step(optimizer, *args, **kwargs)
-                return self.skimmer.run(part, step, (optimizer,), {})
+                return self.skimmer.run(part, step, (optimizer, *args), kwargs)
 
             return add_hooks(watched)
 
@@ -149,3 +161,8 @@ class Parts:
         if self.has_compiled_update:
             self.has_compiled_update = False
             self.listener.on_update()
+
+
+def is_on_a_gpu(module: torch.nn.Module) -> bool:
+    with torch_internals.without_torch_function():
+        return any(parameter.is_cuda for parameter in torch.nn.Module.parameters(module))

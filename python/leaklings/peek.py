@@ -120,7 +120,7 @@ class Variables:
         numbers = [1]
         for node in ast.walk(test):
             try:
-                value = self.plain(node) if isinstance(node, ast.expr) else None
+                value = self.plain(node) if isinstance(node, ast.expr) else 0
             except Unknown:
                 continue
             if type(value) in (int, float) and 1 <= value < 1e15:

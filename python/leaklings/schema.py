@@ -181,6 +181,8 @@ class Doubt:
     kind: DoubtKind
     text: str
     places: list[Place]
+    queue: str | None = None
+    step: int | None = None
 
 
 @dataclass

@@ -20,7 +20,9 @@ def later_commands(name: str) -> list[Place | None]:
     """Their lines, where they are in a file. `name` is that of this process's script or module."""
     found: list[Place | None] = []
     for file, text in scripts_above():
-        commands = [it for it in COMMAND.finditer(re.sub(r"(?m)(^|\s)#.*", "", text)) if STARTS_A_PROGRAM.search(it[0])]
+        commands = [
+            it for it in COMMAND.finditer(re.sub(r"(?m)(^|[ \t])#.*", "", text)) if STARTS_A_PROGRAM.search(it[0])
+        ]
         own = next((at for at, command in enumerate(commands) if name in command[0]), len(commands))
         for command in commands[own + 1 : own + 2]:
             found.append((file, command.string.count("\n", 0, command.start()) + 1) if file else None)

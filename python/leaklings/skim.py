@@ -1,8 +1,8 @@
 """Lets the parts of a step that repeat run at PyTorch's own speed.
 
-A *part* is a call of a module, a backward pass, the clipping of gradients, or an update. Its second call is studied. If that looks at
-no value, and gives only made-up floats, then later calls need no values, and their results are made up afresh. Unless
-their ops' lines are wanted, the probe then does not see those ops at all.
+A *part* is a call of a module, a backward pass, the clipping of gradients, or an update. Its second call is studied.
+If that looks at no value, and gives only made-up floats, then later calls need no values, and their results are made up
+afresh. Unless their ops' lines are wanted, the probe then does not see those ops at all.
 """
 
 import ctypes
@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import invent, torch_internals
+from . import invent, places, torch_internals
 from .aliases import alias, is_small
 from .faults import guarded
 from .intercept import Call, Unwatched, address_of, is_on_device, tensors_in
@@ -59,12 +59,11 @@ class Skimmer:
         # Whether nobody wants to see the ops.
         self.is_on = False
         self.is_in_a_part_without_values = False
-        self.thread = threading.get_ident()
         # Those that the probe has not seen at their ops.
         self.ooms = 0
 
     def is_at_work_here(self) -> bool:
-        return threading.get_ident() == self.thread or torch_internals.running_node() is not None
+        return threading.get_ident() == places.working_thread or torch_internals.running_node() is not None
 
     def skips_values(self) -> bool:
         return self.is_in_a_part_without_values and self.is_at_work_here()
@@ -72,12 +71,13 @@ class Skimmer:
     @guarded
     def part(self, name: Hashable, arguments: tuple[Any, ...]) -> Part | None:
         """`None` unless it is a call to study, or one that needs no values."""
-        if threading.get_ident() != self.thread or not torch.cuda.is_initialized() or not torch_internals.is_watched():
+        is_watched = threading.get_ident() == places.working_thread and torch_internals.is_watched()
+        if not is_watched or not torch.cuda.is_initialized() or torch_internals.is_transformed():
             return None
         with torch_internals.without_torch_function():
             kinds = tuple(map(kind_of, arguments))
         # A stream's first product takes a workspace, which must be seen.
-        key = name, kinds, torch.is_grad_enabled(), self.thread, torch_internals.current_stream()
+        key = name, kinds, torch.is_grad_enabled(), places.working_thread, torch_internals.current_stream()
         part = self.parts.get(key) or self.parts.setdefault(key, Part())
         part.calls += 1
         return part if part.calls > 1 and not part.needs_values else None
@@ -102,12 +102,21 @@ class Skimmer:
             self.ooms += is_unseen
             raise
         finally:
-            self.is_in_a_part_without_values = False
+            has_changed, self.is_in_a_part_without_values = not self.is_in_a_part_without_values, False
             watch_this_thread(True)
         if is_unseen:
             self.steps.ops += part.ops
-        self.make_up(part, result, (*args, *kwargs.values()), has_read=self.downloads() != downloads)
+        self.make_up(
+            part, result, (*args, *kwargs.values()), has_read=self.downloads() != downloads and not has_changed
+        )
+        part.needs_values |= has_changed
         return result
+
+    def on_new_code(self) -> None:
+        """A branch that the study did not see may need values. Its part has them from here on."""
+        if self.skips_values():
+            self.is_in_a_part_without_values = False
+            watch_this_thread(True)
 
     def note_op(self, call: Call, result: Any) -> None:
         if self.values is None or not self.is_at_work_here():
@@ -151,7 +160,7 @@ class Skimmer:
             self.values.caveat(UNEXPECTED_READ)
 
 
-def kind_of(argument: Any) -> Hashable:
+def kind_of(argument: Any) -> object:
     """What may send a call down another path, as a mask does in place of `None`."""
     if isinstance(argument, Tensor):
         return argument.dtype, is_small(argument)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from . import places
-from .counters import Meter, merged
+from .counters import Meter, Readings, merged
 from .places import Place, recorded
 from .schema import Counters, StepKind, StepSource
 
@@ -60,7 +60,7 @@ class Steps:
     def __init__(self, meter: Meter) -> None:
         self.meter = meter
         self.ops = self.model_calls = self.updates = 0
-        self.readings: list[list[Counters]] = [[]]
+        self.readings = Readings()
         # At each reading: all the bytes that had ever been asked for.
         self.ever_requested = [0]
         self.ops_when_read = 0
@@ -147,14 +147,14 @@ class Steps:
         return next((source for source in sources if source.kind == "Optimizer"), None)
 
     def level(self, reading: int) -> int:
-        return sum(device.requested - device.workspace for device in self.readings[reading])
+        return self.readings.levels[reading]
 
     def levels(self, source: Source) -> list[int]:
         """After each of its steps."""
         return list(map(self.level, source.marks[1:]))
 
     def reserved(self, source: Source) -> list[int]:
-        return [sum(device.reserved for device in self.readings[mark]) for mark in source.marks[1:]]
+        return [self.readings.reserved[mark] for mark in source.marks[1:]]
 
     def totals(self, source: Source) -> list[int]:
         """All the bytes that each step has asked for, but for the first, which makes the optimizer's state too."""
@@ -183,7 +183,7 @@ class Steps:
 
     def between(self, after: int, last: int) -> list[Counters]:
         """The levels at one reading, with the peaks since an earlier one."""
-        return merged(self.readings[min(after + 1, last) : last + 1], len(self.readings[-1]))
+        return merged([self.readings[at] for at in range(min(after + 1, last), last + 1)], len(self.readings[-1]))
 
 
 def of_inference(sources: list[Source]) -> Source | None:

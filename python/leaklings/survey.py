@@ -27,7 +27,7 @@ class Survey:
     nodes: int = 0
     # By the path of the outermost collection that has them.
     host_bytes: Counter[str] = field(default_factory=Counter)
-    # The lengths of the queues that have a limit, and have not reached it.
+    # The room that is left in each queue with a limit.
     unfilled: dict[str, int] = field(default_factory=dict)
     # The objects that it has looked at.
     cost: int = 0
@@ -39,7 +39,7 @@ def survey() -> Survey:
     surveyor.seen.update(map(id, frames))
     with without_torch_function():
         surveyor.visit_all(variables.of_the_script(frames))
-    surveyor.found.nodes = count_nodes(surveyor.nodes)
+    surveyor.found.nodes = graph.count_nodes(surveyor.nodes)
     surveyor.found.cost = len(surveyor.seen) + surveyor.found.nodes // 4
     return surveyor.found
 
@@ -83,7 +83,7 @@ class Surveyor:
         value = trail.value
         collection = collection or path_of(trail, is_the_scripts=True).text
         if type(value) is deque and len(value) < (value.maxlen or 0):
-            self.found.unfilled[collection] = len(value)
+            self.found.unfilled[collection] = (value.maxlen or 0) - len(value)
         items = value.values() if type(value) is dict else value
         chosen = list(islice(iter(items) if type(value) is set else reversed(items), LONG + 1))
         if len(chosen) > LONG:
@@ -122,13 +122,3 @@ def owner_of(value: Any) -> Any:
 
 def size_of(owner: Any) -> int:
     return int(owner.nbytes) if is_a(owner, Tensor) or is_an_array(owner) else sys.getsizeof(owner)
-
-
-def count_nodes(waiting: list[Any]) -> int:
-    seen = {}
-    while waiting:
-        node = waiting.pop()
-        if id(node) not in seen:
-            seen[id(node)] = node
-            waiting.extend(graph.next_nodes(node))
-    return len(seen)

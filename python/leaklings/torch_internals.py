@@ -105,6 +105,12 @@ def is_tracing() -> bool:
     return any(torch._C._get_dispatch_mode(kind) is not None for kind in [kinds.FAKE, kinds.PROXY, kinds.FUNCTIONAL])
 
 
+def is_transformed() -> bool:
+    """Whether ops are being traced, or are under a dispatch mode or `torch.func`. Their tensors may have no memory."""
+    is_under_a_mode = torch._C._len_torch_dispatch_stack() > 0 or is_tracing()
+    return bool(is_under_a_mode or torch._C._functorch.peek_interpreter_stack() is not None or torch._C._is_tracing())
+
+
 def all_op_names() -> list[str]:
     return torch._C._dispatch_get_all_op_names()
 

@@ -5,12 +5,15 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 import torch
-from leaklings import graph
+from leaklings import graph, variables
 from leaklings.counters import Meter
 from leaklings.faults import guarded, pass_on
 from leaklings.patches import Patches
 from leaklings.places import Origin, current_origin
 from leaklings.schema import Counters, Sample
+from leaklings.survey import MOST_OBJECTS
+from leaklings.torch_internals import without_torch_function
+from leaklings.walk import Walk
 from torch.utils.hooks import RemovableHandle
 
 
@@ -47,7 +50,7 @@ class Gauges:
     def sample(self) -> Sample:
         devices = self.meter.sample()
         host_heap = max(0, self.heap() - self.heap_at_first)
-        return Sample(devices, graph.count_nodes(), host_heap, self.hooks.by_origin().total())
+        return Sample(devices, count_nodes(), host_heap, self.hooks.by_origin().total())
 
     def traffic(self) -> Traffic:
         devices = range(self.devices if torch.cuda.is_initialized() else 0)
@@ -76,3 +79,13 @@ class Hooks:
         """Those that are still registered."""
         self.registered = [it for it in self.registered if it[0].id in (it[0].hooks_dict_ref() or ())]
         return Counter(origin for _, origin in self.registered)
+
+
+def count_nodes() -> int:
+    """Those that the program's variables reach."""
+    frames = variables.running_frames()
+    walk = Walk(MOST_OBJECTS)
+    walk.seen.update((id(frame), frame) for frame in frames)
+    with without_torch_function():
+        handles = walk.handles(variables.of_the_script(frames))
+        return graph.count_nodes([node for trail in handles for node in graph.nodes_of(trail.value)])

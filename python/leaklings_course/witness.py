@@ -13,11 +13,11 @@ from functools import cache
 from typing import Any
 
 import torch
+from leaklings.aliases import CPU, alias
 from leaklings.faults import guarded
 from leaklings.intercept import Unwatched
 from leaklings.patches import Patches
 from leaklings.torch_internals import without_torch_function
-from leaklings.aliases import CPU, alias
 from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook

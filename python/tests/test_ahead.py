@@ -134,6 +134,13 @@ def test_a_counter_is_followed_through_names_attributes_and_calls(look):
     assert look(code, steps=910) == []
 
 
+@pytest.mark.parametrize(
+    ("size", "doubts"), [("128 * (1 + step // 1000)", ["Shapes 4"]), ("1 + step % 4", []), ("args.every", [])]
+)
+def test_a_size_that_goes_with_the_steps_is_waited_for(look, size, doubts):
+    assert look(f"\nfor step in range(10**6):\n length = {size}\n gpu([0][:length])\n update()") == doubts
+
+
 def test_what_a_continue_jumps_over_has_not_run(look):
     assert look("\nfor step in range(10**6):\n update()\n if step < 500:\n  continue\n gpu()") == ["Code 6"]
 

@@ -78,7 +78,7 @@ def test_detaching_leaves_the_process_as_it_was(make_program, tmp_path, monkeypa
         layer = torch.nn.Linear(4, 4, device="cuda")
         layer(torch.ones(4, device="cuda")).sum().backward()
         torch.optim.SGD(layer.parameters()).step()
-        assert {"kernels", "is watched", "finders", "collector", "optimizer hooks"} <= changes_since(before)
+        assert {"kernels", "is watched", "finders", "optimizer hooks"} <= changes_since(before)
     assert changes_since(before) == set()
 
 

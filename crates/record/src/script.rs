@@ -190,6 +190,9 @@ pub struct Doubt {
     pub text: String,
     /// The code itself, and then the test that leads to it.
     pub places: Vec<Place>,
+    /// For a limit: the path of what has it, and the step at which that is full.
+    pub queue: Option<String>,
+    pub step: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -52,7 +52,12 @@ fn settings_are_written_as_the_probe_reads_them() {
         seed: 7,
         threads: None,
         heap_limit: None,
-        capture: Some(CaptureRequest { moments, step_source, history: true, ..CaptureRequest::default() }),
+        capture: Some(CaptureRequest {
+            moments,
+            step_source,
+            history: true,
+            ..CaptureRequest::default()
+        }),
         trace: None,
     };
     let expected: Value = serde_json::from_str(include_str!("settings.json")).unwrap();

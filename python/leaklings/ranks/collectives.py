@@ -12,10 +12,10 @@ import torch.distributed as dist
 from torch import Tensor
 
 from .. import torch_internals
+from ..aliases import alias, is_small
 from ..faults import guarded, pass_on, refuse
 from ..intercept import Unwatched, address_of, is_on_device, tensors_in
 from ..patches import Patches
-from ..aliases import alias, is_small
 from ..values import Values
 from .mailbox import Mailbox
 

@@ -155,7 +155,7 @@ fn rate_over(levels: &[u64], trifle: u64, are_steps_alike: bool) -> Option<Rate>
     // What is kept for an epoch and then let go is no noise, so an even rise beneath it is a leak.
     let is_even = (0.25..=0.75).contains(&(thirds.late_rise() / thirds.rise()));
     let is_clear = are_steps_alike && is_even || stands_out(levels, &thirds, trifle);
-    if !thirds.rises_twice() || !is_clear {
+    if !thirds.rises_twice() || !is_clear || has_levelled_off(levels) {
         return None;
     }
     // Where every step adds some, the usual one says more than an average with the first in it.
@@ -180,13 +180,26 @@ fn stands_out(levels: &[u64], thirds: &Thirds, trifle: u64) -> bool {
     stays_above && thirds.rise() > noise as f64
 }
 
-/// For a floor that rises at even gaps, as once an epoch.
-fn in_rounds(levels: &[u64]) -> Option<Rate> {
+/// What each step after the first has added for good.
+fn lasting_rises(levels: &[u64]) -> Vec<u64> {
     let mut floors = levels.to_vec();
     for step in (1..floors.len()).rev() {
         floors[step - 1] = floors[step - 1].min(floors[step]);
     }
-    let rises = Vec::from_iter((1..floors.len()).map(|step| floors[step] - floors[step - 1]));
+    floors.windows(2).map(|pair| pair[1] - pair[0]).collect()
+}
+
+/// As a cache does. The last fifth is flat, which is far longer than any earlier pause.
+fn has_levelled_off(levels: &[u64]) -> bool {
+    let rises = lasting_rises(levels);
+    let mut pauses = Vec::from_iter(rises.split(|&rise| rise > 0).map(<[u64]>::len));
+    let last = pauses.pop().unwrap_or(0);
+    last >= (levels.len() / 5).max(20) && pauses.iter().all(|&pause| last > 2 * pause)
+}
+
+/// For a floor that rises at even gaps, as once an epoch.
+fn in_rounds(levels: &[u64]) -> Option<Rate> {
+    let rises = lasting_rises(levels);
     let largest = *rises.iter().max()?;
     let steps = Vec::from_iter((0..rises.len()).filter(|&step| rises[step] > largest / 10));
     let gaps = Vec::from_iter(steps.windows(2).map(|pair| pair[1] - pair[0]));
@@ -213,7 +226,8 @@ pub fn step_that_shows(record: &Record, measure: Measure) -> usize {
     let shows = |&step: &usize| {
         let samples: Vec<Sample> = record.curve.samples[..=step].to_vec();
         let curve = Curve { samples, ..Curve::default() };
-        let growth = growth_per_step(measure.counter, &curve, record.script.as_ref(), measure.device);
+        let growth =
+            growth_per_step(measure.counter, &curve, record.script.as_ref(), measure.device);
         growth >= 0.9 * measure.figure
     };
     let steps = std::iter::successors(Some(50), |step| Some(step * 2));

@@ -82,8 +82,9 @@ impl Diagnosis {
             Input::Script { trial: Some(trial), .. } => Some(trial.budget.room().usual),
             _ => None,
         };
+        let limit = record.script.as_ref().zip(problem.as_ref()).and_then(limit_of_the_growth);
         let mut growing = findings.iter().chain(harmless.iter().filter(|_| findings.is_empty()));
-        let outlook = growing.find_map(|finding| Outlook::of(&record, finding, room));
+        let outlook = growing.find_map(|finding| Outlook::of(&record, finding, room, limit));
         let most_reserved = peak(&record.curve, Counter::Reserved, device);
         let segments = at(if is_snapshot { Moment::End } else { most_reserved });
         let about_segments = |it: &Explanation| match it.moment {
@@ -126,19 +127,17 @@ impl Diagnosis {
         script.flat_map(|script| &script.reached.doubts).filter(|it| it.kind != DoubtKind::Size)
     }
 
+    /// Whether what grows has a limit, which comes before the card is full.
     fn may_stop_growing(&self) -> bool {
-        let holder = self.problem.as_ref().and_then(main_suspect);
-        let is_about_it = |doubt: &Doubt| {
-            let name = doubt.text.split('`').nth(1).and_then(|path| path.split(" (in ").next());
-            name.zip(holder).is_some_and(|(name, holder)| holder.path.starts_with(name))
-        };
-        self.doubts().any(|doubt| doubt.kind == DoubtKind::Limit && is_about_it(doubt))
+        let limit = self.script.as_ref().zip(self.problem.as_ref()).and_then(limit_of_the_growth);
+        limit.is_some_and(|step| self.outlook.is_none_or(|it| step < it.runs_out_at_step))
     }
 
     /// The test of a made-up value under which all that grows is stored, if there is one.
     pub fn guess_behind_the_growth(&self) -> Option<&Place> {
         let is_growth = self.findings.first()?.verdict == Verdict::Grows;
-        let problem = self.problem.as_ref().filter(|it| matches!(it.moment, Moment::AfterStep { .. }));
+        let problem =
+            self.problem.as_ref().filter(|it| matches!(it.moment, Moment::AfterStep { .. }));
         let places = &main_suspect(problem.filter(|_| is_growth)?)?.set_at;
         let guess = self.script.as_ref()?.reached.guesses.iter().find(|guess| {
             let lines = guess.first_line..=guess.last_line;
@@ -177,7 +176,8 @@ impl Diagnosis {
             has_history.then(|| curve.highest(|sample| counter(sample.device(*device))))
         };
         let steps = curve.last_step();
-        let growth = growth::growth_per_step(Counter::Requested, curve, self.script.as_ref(), *device);
+        let growth =
+            growth::growth_per_step(Counter::Requested, curve, self.script.as_ref(), *device);
         Summary {
             steps: (steps > 0 || self.script.is_some()).then_some(steps),
             growth_per_step: (steps >= 3).then_some(growth.round() as u64),
@@ -190,6 +190,14 @@ impl Diagnosis {
             end_reserved: end.map(|counters| counters.reserved),
         }
     }
+}
+
+/// The step at which what grows is full, if it has a limit.
+fn limit_of_the_growth((script, explanation): (&Script, &Explanation)) -> Option<u64> {
+    let on_the_host = explanation.heap.first().and_then(|growth| growth.path.as_ref());
+    let path = on_the_host.or(main_suspect(explanation).map(|variable| &variable.path))?;
+    let is_in = |queue: &str| path.starts_with(queue.split(" (in ").next().unwrap_or(queue));
+    script.reached.doubts.iter().find(|doubt| doubt.queue.as_deref().is_some_and(is_in))?.step
 }
 
 fn main_suspect(explanation: &Explanation) -> Option<&Variable> {

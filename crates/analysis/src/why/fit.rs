@@ -206,13 +206,23 @@ fn doubts(diagnosis: &Diagnosis, trial: &Trial) -> Vec<String> {
             format_bytes(room.most - room.usual)
         ));
     }
-    if diagnosis.doubts().next().is_some() {
+    // A limit is in the outlook. And a leak that will fill the card is mended by nothing that has already come.
+    let will_run_out = diagnosis.outlook.is_some_and(|it| it.runs_out() == Some(true));
+    let matters = |kind| match kind {
+        DoubtKind::Limit => false,
+        DoubtKind::Rounds | DoubtKind::Shapes => !will_run_out,
+        _ => true,
+    };
+    if diagnosis.doubts().any(|doubt| matters(doubt.kind)) {
         doubts.push("It fits so far, but the run did not reach all of the job.".to_owned());
     } else if !trial.ran_out && may_outgrow_the_card(diagnosis, trial) {
         doubts.push("It fits so far, but it grows.".to_owned());
     }
     if may_rest_on_a_mask(diagnosis, trial) {
-        doubts.push("A tensor's size rests on a mask that was made up, and that could turn the answer.".to_owned());
+        doubts.push(
+            "A tensor's size rests on a mask that was made up, and that could turn the answer."
+                .to_owned(),
+        );
     }
     if let Some(wanted) = wanted_in_vain(diagnosis).filter(|&wanted| wanted < room.least) {
         doubts.push(format!(
@@ -234,12 +244,13 @@ fn may_outgrow_the_card(diagnosis: &Diagnosis, trial: &Trial) -> bool {
     let last = trial.whole.map(|peak| at_the_end(peak, diagnosis));
     // Growth leaves holes, so a narrow margin is not enough.
     let is_clear = |peak: Peak| peak.reserved < room.least / 10 * 9 || peak.allocated > room.most;
-    diagnosis.verdict() == "unknown" || !is_known || !last.is_some_and(is_clear)
+    diagnosis.guess_behind_the_growth().is_some() || !is_known || !last.is_some_and(is_clear)
 }
 
 /// Whether the job's working memory could outgrow the card with a full mask, or may have done so with this one.
 fn may_rest_on_a_mask(diagnosis: &Diagnosis, trial: &Trial) -> bool {
-    let Some(Reached { doubts, size_factor, .. }) = diagnosis.script.as_ref().map(|it| &it.reached) else {
+    let Some(Reached { doubts, size_factor, .. }) = diagnosis.script.as_ref().map(|it| &it.reached)
+    else {
         return false;
     };
     let between_steps = diagnosis.summary().end_allocated.unwrap_or(0);

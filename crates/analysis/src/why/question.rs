@@ -2,6 +2,7 @@
 
 use crate::findings::growth::{self, Growths};
 use crate::findings::{Counter, Finding, Measure, Verdict, without_reference};
+use record::script::Stop;
 use record::{CaptureRequest, Curve, Moment, Record, Sample};
 
 /// What is to be explained.
@@ -50,7 +51,6 @@ pub fn request_for_job(record: &Record, others: &[Moment]) -> CaptureRequest {
         moments = vec![Moment::OutOfMemory];
     } else {
         let device = without_reference::fullest_device(curve);
-        moments.push(peak(curve, Counter::Allocated, device));
         let Growths { serious, harmless } = growth::growths(record);
         let measures = Vec::from_iter(serious.iter().chain(&harmless).filter_map(|it| it.measure));
         let of_the_cache = measures.iter().find(|it| it.counter == Counter::Reserved);
@@ -62,6 +62,13 @@ pub fn request_for_job(record: &Record, others: &[Moment]) -> CaptureRequest {
         if let Some(&measure) = measures.iter().find(has_holders) {
             let last = growth::step_that_shows(record, measure);
             moments.extend([last / 3, last].map(|step| Moment::AfterStep { step }));
+        }
+        // A leak's peak is at the run's end, which is not worth a second wait if the first was too long.
+        let stop = record.script.as_ref().and_then(|script| script.reached.stop);
+        let was_cut_short = !matches!(stop, None | Some(Stop::Enough | Stop::Steps));
+        if !was_cut_short || !serious.iter().filter_map(|it| it.measure).any(|it| has_holders(&&it))
+        {
+            moments.push(peak(curve, Counter::Allocated, device));
         }
     }
     let mut wanted = Vec::new();

@@ -30,10 +30,10 @@ pub struct ScriptOptions {
     /// Stop after this many steps [default: when more would show nothing new]
     #[arg(long, value_name = "N")]
     steps: Option<NonZeroUsize>,
-    /// Let it change your files, though it may run twice and compute nonsense
+    /// Let it change your files, though it may run several times and compute nonsense
     #[arg(long)]
     allow_writes: bool,
-    /// Let it reach the network, though it may upload nonsense, and twice
+    /// Let it reach the network, though it may upload nonsense, and more than once
     #[arg(long)]
     allow_network: bool,
     /// Have `from_pretrained` build the model from its configuration, and download no weights

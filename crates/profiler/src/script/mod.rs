@@ -76,7 +76,7 @@ impl Probe {
         ensure!(cfg!(target_os = "linux") || !is_simulated, NEEDS_LINUX);
         ensure!(
             cfg!(target_os = "linux") || request.allow_writes && request.allow_network,
-            "only on Linux can a script be kept from your files and from the network, and it may run twice.\n\
+            "only on Linux can a script be kept from your files and from the network, and it may run several times.\n\
              If that is safe, add `--allow-writes --allow-network`."
         );
         let probe = Self { program, request, python, is_simulated, frontend };
@@ -151,7 +151,8 @@ impl Probe {
         self.announce();
         let mut choice = Choice::new(self.request.rank);
         let (ranks, budget) = (choice.ranks(), self.budget());
-        let mut plan = Plan { ranks, budget, room: None, captures: None, wants_snapshot, least_steps: 0 };
+        let mut plan =
+            Plan { ranks, budget, room: None, captures: None, wants_snapshot, least_steps: 0 };
         let mut run = self.run(&plan)?;
         while choice.widen(&run.processes)? {
             plan.ranks = choice.ranks();

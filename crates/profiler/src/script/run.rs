@@ -105,11 +105,8 @@ impl Probe {
             Some(script) => kit.for_a_script(script, &self.program.words)?,
             None => kit.for_a_command(&self.python.executable, &self.program.words)?,
         };
-        let limits = Limits {
-            time: time.saturating_add(GRACE),
-            memory: request.memory_limit,
-            cancel: None,
-        };
+        let limits =
+            Limits { time: time.saturating_add(GRACE), memory: request.memory_limit, cancel: None };
         let watch = Watch::new(&kit.folder, request.memory_limit, self.frontend.listener);
         let (ending, output) = guard.run(command, &watch, limits)?;
         drop(watch);

@@ -19,7 +19,7 @@ fn a_script_that_fails_is_told_where_and_why() {
         project.write("train.py", format!("import torch\nx = torch.ones(4).cuda()\n{line}\n"));
         let answer = project.run("why train.py --json").expect(1, &[]).json();
         says(&answer, &["✗ crashed", cause, &format!("train.py:3  {line}")]);
-        assert!(!text_of(&answer).contains("is zero"), "no made-up value was read");
+        assert!(!text_of(&answer).contains("is made up"), "no made-up value was read");
     }
 }
 
@@ -63,13 +63,13 @@ fn a_script_that_quits_or_asks_at_the_keyboard_is_told_so() {
 
 #[needs(pytorch)]
 #[test]
-fn a_loop_that_waits_for_a_made_up_value_is_stopped_and_named() {
+fn a_loop_that_waits_for_a_made_up_value_is_named() {
     let project = Project::with_pytorch();
     let code = "
 x = torch.ones(1024, 1024, device='cuda')
-while x.sum().item() < 1:
-    x = x + 1";
-    says(&project.ask(code, ""), &["made up", "train.py:3  while x.sum()"]);
+while x.sum().item() > 1:
+    x = x / 2";
+    says(&project.ask(code, ""), &["? unknown", "made up", "train.py:3  while x.sum()"]);
 }
 
 #[needs(pytorch)]

@@ -32,6 +32,16 @@ fn a_shell_script_is_followed_into_a_module() {
 
 #[needs(pytorch)]
 #[test]
+fn a_shell_scripts_next_program_is_part_of_the_job() {
+    let project = Project::with_pytorch();
+    project.write("train.py", LEAK.replace("kept.append", ""));
+    project.write("run.sh", "python train.py \\\n  100000 2>&1\n# python old.py\npython test.py");
+    let answer = project.run("why --json --steps 6 -- bash run.sh").json();
+    says(&answer, &["? unknown", "run.sh:4  python test.py"]);
+}
+
+#[needs(pytorch)]
+#[test]
 fn spawn_is_followed_into_its_child() {
     let project = Project::with_pytorch();
     project.copy(&case("launches/spawn.py"), "spawn.py");

@@ -79,6 +79,28 @@ subprocess.run(['sleep', 'SECONDS'], start_new_session=True, env={'PATH': '/bin:
     }
 }
 
+#[needs(pytorch)]
+#[test]
+fn once_there_are_steps_an_interrupt_gets_an_answer() {
+    let project = Project::with_pytorch();
+    let sleep = marked_sleep();
+    let script = "import subprocess, time, torch
+for step in range(1, 10**9):
+    torch.ones(1 << 20, device='cuda')
+    if step == 20:
+        time.sleep(3)
+        subprocess.Popen(['sleep', 'SECONDS'])
+    if step % 10**8 == 0:
+        torch.ones(1 << 30, device='cuda')";
+    project.write("train.py", script.replace("SECONDS", &sleep));
+    let mut command = project.command("why train.py --json --timeout 600");
+    let grader = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    eventually(|| "it never started".to_owned(), || is_running(&sleep));
+    Command::new("kill").args(["-s", "INT", &grader.id().to_string()]).status().unwrap();
+    let answer = serde_json::from_slice(&grader.wait_with_output().unwrap().stdout).unwrap();
+    says(&answer, &["Then it was interrupted.", "? unknown", "train.py:8  torch.ones(1 << 30"]);
+}
+
 #[test]
 fn pip_does_not_outlive_the_setup() {
     let project = Project::new();

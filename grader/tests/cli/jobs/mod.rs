@@ -35,6 +35,8 @@ mod scripts;
 mod snapshots;
 #[cfg(target_os = "linux")]
 mod untested;
+#[cfg(target_os = "linux")]
+mod whole_jobs;
 
 use crate::workbook::{GRADER, Output};
 use serde_json::Value;

@@ -48,10 +48,10 @@ impl Report<'_> {
             }
             _ if !script.has_read_made_up => "",
             Ending::TimedOut { .. } => {
-                "If it is waiting for a value: in a simulated run, whatever is computed from a large tensor is zero."
+                "If it is waiting for a value: in a simulated run, whatever is computed from a large tensor is made up."
             }
             _ => {
-                "If it does not fail on a GPU: in a simulated run, whatever is computed from a large tensor is zero."
+                "If it does not fail on a GPU: in a simulated run, whatever is computed from a large tensor is made up."
             }
         };
         if !advice.is_empty() {

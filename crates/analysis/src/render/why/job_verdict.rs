@@ -29,7 +29,8 @@ impl Report<'_> {
             }
         }
         if let Some(test) = diagnosis.guess_behind_the_growth() {
-            let text = "That is so where this test comes out as it did here, on a value that was made up:";
+            let text =
+                "That is so where this test comes out as it did here, on a value that was made up:";
             lines.extend(self.text(Tone::Plain, text));
             lines.extend(quote(self.code, test, 2));
         }
@@ -49,7 +50,9 @@ impl Report<'_> {
         let diagnosis = self.diagnosis;
         if diagnosis.verdict() == "unknown" {
             let text = match diagnosis.script {
-                Some(_) => "Nothing was wrong in the part that was run, but that is not the whole job.",
+                Some(_) => {
+                    "Nothing was wrong in the part that was run, but that is not the whole job."
+                }
                 None => "It takes three steps to see growth, and this snapshot has fewer.",
             };
             return Tone::Heading.wrapped("? unknown: ", text, self.width);
@@ -58,7 +61,10 @@ impl Report<'_> {
             _ if diagnosis.harmless.is_some() => "Nothing piles up that matters.".to_owned(),
             Some(0) => "Nothing piles up from step to step.".to_owned(),
             Some(bytes) => {
-                format!("Memory grows {} a token, as a KV cache does by design.", format_bytes(bytes))
+                format!(
+                    "Memory grows {} a token, as a KV cache does by design.",
+                    format_bytes(bytes)
+                )
             }
             None => "It ran to its end, and nothing piled up.".to_owned(),
         };
@@ -138,7 +144,9 @@ impl Report<'_> {
     pub(super) fn why_it_was_stopped(&self) -> &'static str {
         match self.stop() {
             None => "",
-            Some(Stop::Enough) if self.diagnosis.doubts().next().is_some() => " It was stopped there.",
+            Some(Stop::Enough) if self.diagnosis.doubts().next().is_some() => {
+                " It was stopped there."
+            }
             Some(Stop::Enough) => " More would show nothing new; see `--steps`.",
             Some(Stop::Steps) => " It was stopped there; see `--steps`.",
             Some(Stop::Time) => " Then its time was up.",
@@ -152,8 +160,12 @@ impl Report<'_> {
         match self.stop() {
             Some(Stop::Steps) => "Without `--steps`, it runs until it has.",
             Some(Stop::Interrupt) => "Left to run, it goes on until it has, or until `--timeout`.",
-            Some(Stop::Host) => "`--memory-limit` gives it more of the host, if the machine has that.",
-            Some(Stop::Disk) => "Set TMPDIR to a folder with more room, or switch the job's saves off.",
+            Some(Stop::Host) => {
+                "`--memory-limit` gives it more of the host, if the machine has that."
+            }
+            Some(Stop::Disk) => {
+                "Set TMPDIR to a folder with more room, or switch the job's saves off."
+            }
             Some(Stop::Enough) => "Mend the growth, and ask again.",
             _ => {
                 "`--timeout` gives it longer. Or have these come sooner, with less data or shorter intervals, \
@@ -167,10 +179,13 @@ fn where_it_leads(outlook: Outlook) -> String {
     let (room, step) = (format_bytes(outlook.room), round(outlook.runs_out_at_step));
     match (outlook.job_steps, outlook.peak_at_the_end) {
         (Some(all), _) if outlook.runs_out() == Some(true) => {
-            format!("At that rate, {room} is full near step {step} of {}.", with_commas(all))
+            format!(
+                "At that rate, {room} is full near step {step}, and it goes on to {}.",
+                with_commas(all)
+            )
         }
         (Some(all), Some(peak)) => format!(
-            "By its last step, {}, the peak is {}. It would take {step} steps to fill {room}.",
+            "By step {}, where that ends, the peak is {}. It would take {step} steps to fill {room}.",
             with_commas(all),
             format_bytes(peak)
         ),
