@@ -146,6 +146,15 @@ struct PointerAttributes {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaPointerGetAttributes(out: Out<'_, PointerAttributes>, address: usize) -> Status {
-    let kind = if is_on_device(address) { 2 } else { 0 };
+    const UNREGISTERED: c_int = 0;
+    const PINNED: c_int = 1;
+    const DEVICE: c_int = 2;
+    let kind = if is_on_device(address) {
+        DEVICE
+    } else if pinned::holds(address, 1) {
+        PINNED
+    } else {
+        UNREGISTERED
+    };
     answer(out, PointerAttributes { kind, device: device::current() })
 }

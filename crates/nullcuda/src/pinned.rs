@@ -31,14 +31,19 @@ unsafe extern "C" fn cudaFreeHost(memory: *mut c_void) -> Status {
     SUCCESS
 }
 
+/// Whether the whole range is pinned.
+pub fn holds(start: usize, size: usize) -> bool {
+    let last_block = lock(&BLOCKS).range(..=start).next_back().map(|(at, size)| at + size);
+    last_block.is_some_and(|end| start + size <= end)
+}
+
 /// Fills host memory with zeros. Pinned pages are given back instead, and then read as zeros: a job
 /// that offloads, or a compiler that sets a tensor aside, may copy more than this machine has.
 ///
 /// # Safety
 /// The range can be written.
 pub unsafe fn clear(start: *mut u8, size: usize) {
-    let last_block = lock(&BLOCKS).range(..=start.addr()).next_back().map(|(at, size)| at + size);
-    let is_pinned = last_block.is_some_and(|end| start.addr() + size <= end);
+    let is_pinned = holds(start.addr(), size);
     let head = start.align_offset(PAGES).min(size);
     let middle = if is_pinned { (size - head) / PAGES * PAGES } else { 0 };
     // SAFETY: the three parts make up the range, and `calloc`'s pages are private and anonymous.

@@ -44,4 +44,11 @@ assert received.tolist() == [rank] + [10 + rank] * (world - 1)
 part = torch.empty(1, dtype=torch.long, device="cuda")
 dist.reduce_scatter_tensor(part, torch.arange(world, device="cuda"))
 assert part.item() == rank * world
+
+# DDP sums which parameters each rank has used, through pinned memory. Only rank 0 uses the bias.
+layer = torch.nn.Linear(1, 1, device="cuda")
+layer.forward = lambda x: x * layer.weight + (layer.bias if rank == 0 else 0)
+model = torch.nn.parallel.DistributedDataParallel(layer, find_unused_parameters=True)
+model(torch.ones(1, device="cuda")).sum().backward()
+assert layer.bias.grad.item() == 1 / world
 dist.destroy_process_group()
