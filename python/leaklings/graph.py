@@ -1,6 +1,7 @@
 """Autograd's own references, which Python's collector cannot see."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -33,6 +34,8 @@ SLOT_NAMES = {
     "other": "second input",
 }
 MOST_NODES_TO_AN_OP = 10
+# In the metadata of a node whose number says nothing: the user's lines that led to it. See `replicas`.
+CALLED_AT = "leaklings_called_at"
 # Counting nodes at every step must stay quick, even if a variable holds a whole data set.
 MOST_OBJECTS_FOR_A_COUNT = 30_000
 
@@ -72,6 +75,10 @@ def next_nodes(node: Any) -> list[Any]:
 
 def origin_of(node: Any, origins: Origins) -> Origin:
     name = type(node).__name__.partition("Backward")[0]
+    # It fails for a `ctx` that has outlived its node.
+    with suppress(RuntimeError):
+        if CALLED_AT in node.metadata:
+            return Origin(name, node.metadata[CALLED_AT])
     number = number_of(node)
     if not is_a(node, CustomNode):
         return origins.recomputed.get(number) or origins.nodes.get(number, Origin(name, ()))

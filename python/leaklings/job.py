@@ -21,6 +21,7 @@ from .schema import Ending, Raised, Script, Start, TimedOut
 from .session import Session
 
 if TYPE_CHECKING:
+    from .gpu_count import GpuCount
     from .job_observer import JobObserver
 
 # Once the record is whole, a script's own clean-up is waited for this long.
@@ -52,6 +53,7 @@ class Job(launch.Program):
         self.caveats = Caveats()
         # There is none until the script imports PyTorch.
         self.observer: JobObserver | None = None
+        self.gpu_count: GpuCount | None = None
         # The script's thread and the timer's may both try to end the record. The first keeps this for good.
         self.ending = threading.Lock()
 
@@ -87,14 +89,18 @@ class Job(launch.Program):
             super().execute(session)
 
     def observe(self, session: Session) -> None:
-        from . import quantized, weights
+        from . import quantized, replicas, weights
+        from .gpu_count import GpuCount
         from .job_observer import JobObserver
-        from .ranks import libraries
+        from .ranks import data_parallel, libraries
 
         self.observer = session.tracker.observer = JobObserver(self, session)
+        replicas.watch(session)
         if self.observer.values:
             quantized.watch(session, self.observer.values)
-            libraries.simulate(session, self.observer.values)
+            libraries.simulate(session, self.observer.values, self.settings.ranks)
+            data_parallel.simulate(session, self.observer.values, self.process)
+            self.gpu_count = GpuCount(self.process, session)
         if self.settings.no_weights:
             weights.leave_out(session, self.observer.values, self.caveats.add)
 
@@ -165,6 +171,8 @@ class Job(launch.Program):
         self.ending.acquire()
         script = self.observer.conclude(ending, error) if self.observer else Script(ending)
         script.caveats = self.caveats.recorded() + (managed.caveats() if self.settings.simulated else [])
+        if self.gpu_count and self.observer:
+            script.caveats += self.gpu_count.caveats(isinstance(ending, Raised) or not self.observer.uses_a_gpu())
         self.record.write(script)
 
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import re
-import traceback
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -11,7 +10,6 @@ from .session import Session
 
 # How PyTorch and the loader complain of a driver, a runtime or a NCCL that lacks something.
 LACKING = re.compile(r"undefined symbol: (cu|nccl|nvml)\w+|INTERNAL ASSERT FAILED at \S*(cuda|nccl).*", re.I)
-FSDP_OPTIMIZER_STATE = "torch/distributed/fsdp/_optim_utils.py"
 
 
 def listen() -> None:
@@ -50,8 +48,5 @@ def lacking_in(error: BaseException) -> str | None:
     """What the simulation lacks, if that has caused an error of the script's."""
     if "cuDNN version" in str(error) and "is not compatible with devices" in str(error):
         return "this PyTorch's cuDNN does not run on that card; name a Python with a build for CUDA 12.6 or older"
-    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
-    if files and files[-1].endswith(FSDP_OPTIMIZER_STATE):
-        return "the first FSDP's optimizer state is gathered from ranks that are not run; switch its saving off"
     found = LACKING.search(str(error))
     return found and f"this needs something that the simulated GPU lacks: {found[0]}"

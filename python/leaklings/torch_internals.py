@@ -392,8 +392,33 @@ def unsharded_tensors(value: Any) -> tuple[list[Tensor | None], list[Tensor | No
 
 
 def own_shard(value: Any) -> Tensor | None:
-    """The first FSDP keeps it aside while a flat parameter is gathered."""
-    return getattr(value, "_local_shard", None) if type(value).__name__ == "FlatParameter" else None
+    """Either FSDP keeps it aside while a parameter is gathered."""
+    if type(value).__name__ == "FlatParamHandle":
+        return getattr(value.flat_param, "_local_shard", None)
+    return getattr(value, "_sharded_param_data", None) if type(value).__name__ == "FSDPParam" else None
+
+
+FSDP_OPTIMIZERS = "torch.distributed.fsdp._optim_utils"
+LIST_FSDP_STATE = f"{FSDP_OPTIMIZERS}:_map_param_key_to_optim_keys"
+DESCRIBE_FSDP_STATE = f"{FSDP_OPTIMIZERS}:_allgather_state_info"
+
+
+def key_of_fsdp_state(names: list[str]) -> Any:
+    return importlib.import_module(FSDP_OPTIMIZERS)._OptimStateKey(tuple(names), is_fsdp_managed=True)
+
+
+def info_of_fsdp_state(state: dict[str, Any]) -> Any:
+    """What a rank with one element of a parameter tells the others of that one's optimizer state."""
+    module = importlib.import_module(FSDP_OPTIMIZERS)
+    info = module.StateInfo({}, {}, {})
+    for name, value in state.items():
+        if not isinstance(value, Tensor):
+            info.non_tensors[name] = value
+        elif value.dim() == 0:
+            info.scalar_tensors[name] = value.clone()
+        else:
+            info.tensors[name] = module._PosDimTensorInfo(torch.Size([1]), value.dtype)
+    return info
 
 
 def local_part(value: Any) -> Any:

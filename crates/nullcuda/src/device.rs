@@ -21,6 +21,13 @@ fn count() -> c_int {
     setting("NULLCUDA_DEVICES").unwrap_or(1)
 }
 
+/// All devices are alike, so only the number of those that `CUDA_VISIBLE_DEVICES` names matters.
+fn count_visible() -> c_int {
+    let Some(list) = setting::<String>("CUDA_VISIBLE_DEVICES") else { return count() };
+    let is_a_device = |word: &&str| !word.is_empty() && !word.starts_with('-');
+    count().min(list.split(',').map(str::trim).take_while(is_a_device).count() as c_int)
+}
+
 pub fn capacity(device: c_int) -> usize {
     let list = setting::<String>("NULLCUDA_BYTES").unwrap_or_default();
     let own = list.split(',').take(device as usize + 1).last();
@@ -38,12 +45,12 @@ pub fn current() -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetDeviceCount(out: Out<'_, c_int>) -> Status {
-    answer(out, count())
+    answer(out, count_visible())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuDeviceGetCount(out: Out<'_, c_int>) -> Status {
-    answer(out, count())
+    answer(out, count_visible())
 }
 
 #[unsafe(no_mangle)]

@@ -9,6 +9,7 @@
 //! | `NULLCUDA_BYTES` | the capacity of each, or a list of them with commas | 80 GiB |
 //! | `NULLCUDA_CONTEXT` | how many of those bytes the CUDA context takes | 0 |
 //! | `NULLCUDA_LARGEST_UPLOAD` | the most bytes that a copy to a device really writes | 1 MiB |
+//! | `NULLCUDA_LOCAL_NCCL` | with `1`, that one process may use NCCL among its devices | refused |
 //!
 //! Each function has the name and the contract of NVIDIA's. Arguments that it has no use for are
 //! left off its end, which C's calling convention allows.

@@ -1,7 +1,8 @@
 //! A NCCL that sends nothing, and waits for no other rank. The probe gives small collectives their values.
 
+use crate::device::setting;
 use crate::no_ops::succeed;
-use crate::refusals::refuse;
+use crate::refusals::{not_supported, refuse};
 use crate::{Out, SUCCESS, Status, answer};
 use std::ffi::c_int;
 
@@ -43,6 +44,19 @@ extern "C" fn ncclCommInitRankScalable(
     new(out, ranks, own)
 }
 
+/// For `DataParallel`. Its collectives have values only where the probe has said that it supplies them.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ncclCommInitAll(outs: *mut &'static Communicator, ranks: c_int) -> Status {
+    if setting::<u8>("NULLCUDA_LOCAL_NCCL").is_none() {
+        return not_supported(c"NCCL within one process cannot be simulated here");
+    }
+    for own in 0..ranks {
+        // SAFETY: the caller has room for one communicator for each rank.
+        unsafe { outs.add(own as usize).write(Box::leak(Box::new(Communicator { ranks, own }))) };
+    }
+    SUCCESS
+}
+
 /// Only the other ranks could tell how many have the same colour. PyTorch keeps its own count.
 #[unsafe(no_mangle)]
 extern "C" fn ncclCommSplit(
@@ -80,10 +94,6 @@ succeed! {
     ncclCommRegister ncclCommDeregister ncclCommAbort ncclCommFinalize ncclCommDestroy
 }
 
-// Such collectives would not come past the probe, and so would have no values.
-refuse! { c"NCCL within one process, as in `DataParallel`, cannot be simulated; use `DistributedDataParallel`":
-    ncclCommInitAll
-}
 refuse! { c"NCCL's own allocator and symmetric memory cannot be simulated; switch them off":
     ncclMemAlloc ncclCommWindowRegister ncclDevCommCreate
 }

@@ -90,7 +90,7 @@ impl Probe {
             self.add_captures(&plan, &mut run)?;
         }
         let trial = self.trial(&plan, &run)?;
-        let Run { mut processes, output } = run;
+        let Run { mut processes, output, .. } = run;
         for script in processes.iter_mut().map(Process::script_mut) {
             script
                 .caveats
@@ -130,7 +130,7 @@ impl Probe {
 
     /// PyTorch's own snapshot of the run, with its history; or else what the script printed as it failed.
     pub fn snapshot(&self) -> Result<Result<Vec<u8>, String>> {
-        let (_, Run { processes, output }) = self.first_run(true)?;
+        let (_, Run { processes, output, .. }) = self.first_run(true)?;
         let is_asked_for = |it: &Process| it.rank().map(|it| it.rank) == self.request.rank;
         let importance = |it: &Process| (it.weight().0, is_asked_for(it), it.weight());
         let process = processes.into_iter().rev().max_by_key(importance).expect("there is one");
@@ -148,9 +148,10 @@ impl Probe {
     fn first_run(&self, wants_snapshot: bool) -> Result<(Plan, Run)> {
         self.announce();
         let mut choice = Choice::new(self.request.rank);
-        let (ranks, budget) = (choice.ranks(), self.budget());
-        let mut plan = Plan { ranks, budget, room: None, captures: None, wants_snapshot };
+        let (ranks, gpus, budget) = (choice.ranks(), self.request.gpus.unwrap_or(1), self.budget());
+        let mut plan = Plan { ranks, gpus, budget, room: None, captures: None, wants_snapshot };
         let mut run = self.run(&plan)?;
+        plan.gpus = run.gpus;
         while choice.widen(&run.processes)? {
             plan.ranks = choice.ranks();
             self.note("Running it again, with each of the ranks that send to one another.");

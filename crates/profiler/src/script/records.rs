@@ -22,6 +22,8 @@ pub struct Process {
     /// Its `script` is there, once `read` has returned it.
     pub record: Record,
     pub snapshot: Option<Vec<u8>>,
+    /// Among its own GPUs, as `DataParallel` does.
+    pub has_used_nccl_alone: bool,
     is_a_rank: bool,
     has_used_a_gpu: bool,
 }
@@ -36,6 +38,7 @@ impl Process {
             key: folder.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             record,
             snapshot: std::fs::read(folder.join("snapshot.pickle")).ok(),
+            has_used_nccl_alone: folder.join("nccl").exists(),
             is_a_rank: folder.join("rank").exists(),
             has_used_a_gpu: folder.join("gpu").exists(),
         })
@@ -128,6 +131,7 @@ impl Aftermath<'_> {
             key: String::new(),
             record: Record::default(),
             snapshot: None,
+            has_used_nccl_alone: false,
             is_a_rank: false,
             has_used_a_gpu: false,
         });

@@ -17,12 +17,16 @@ use std::time::Duration;
 const USUAL_CAPACITY: u64 = 80 << 30;
 /// The probe keeps the time itself. It is killed only if it cannot even say where the script is.
 const GRACE: Duration = Duration::from_secs(30);
+/// A file in which the probe asks for more GPUs. `python/leaklings/gpu_count.py` writes it.
+const WANTED_GPUS: &str = "gpus";
 
 /// What differs from one run of a job to the next.
 #[derive(Clone)]
 pub struct Plan {
     /// Those that are run, if the job has ranks and they are simulated.
     pub ranks: Vec<usize>,
+    /// How many are simulated.
+    pub gpus: usize,
     pub budget: Option<Budget>,
     /// For PyTorch's allocator, in place of what the budget usually leaves it.
     pub room: Option<u64>,
@@ -35,6 +39,8 @@ pub struct Run {
     /// One for each rank, and at least one.
     pub processes: Vec<Process>,
     pub output: String,
+    /// The plan's, or more if the job has named others.
+    pub gpus: usize,
 }
 
 impl Run {
@@ -58,7 +64,7 @@ impl Probe {
         let room = plan.room.or(plan.budget.as_ref().map(|it| it.room().usual));
         if self.is_simulated {
             let outside = plan.budget.as_ref().map_or(0, |it| it.outside().usual);
-            kit.simulate(request.gpus.unwrap_or(1), room.unwrap_or(USUAL_CAPACITY) + outside);
+            kit.simulate(plan.gpus, room.unwrap_or(USUAL_CAPACITY) + outside);
             kit.set("NULLCUDA_CONTEXT", outside.to_string());
             if let Some(card) = request.gpu {
                 kit.set("NULLCUDA_CARD", card.for_the_runtime());
@@ -94,6 +100,12 @@ impl Probe {
         };
         let (ending, output) = guard.run(command, &kit.folder.join(OVER), limits)?;
         guard.check_for_room()?;
+        let wanted = std::fs::read_to_string(kit.folder.join(WANTED_GPUS)).unwrap_or_default();
+        if let Some(gpus) = wanted.parse().ok().filter(|&gpus| gpus > plan.gpus) {
+            self.note(&format!("Starting it again on a machine with {gpus} GPUs, as it expects."));
+            drop((guard, kit));
+            return self.run(&Plan { gpus, ..plan.clone() });
+        }
         let aftermath = Aftermath {
             ending,
             output: &output,
@@ -111,6 +123,6 @@ impl Probe {
             guard.rule_out(&script.ending, &self.program.folder)?;
             script.caveats.extend(guard.caveats());
         }
-        Ok(Run { processes, output })
+        Ok(Run { processes, output, gpus: plan.gpus })
     }
 }

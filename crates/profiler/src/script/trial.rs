@@ -50,8 +50,10 @@ pub fn after_a_run(budget: Budget, run: &Run) -> Budget {
     if budget.context.usual == 0 {
         return budget;
     }
-    let ranks = run.processes.iter().filter_map(Process::rank);
-    let communicators = ranks.map(|rank| rank.communicators).max().unwrap_or(0);
+    let communicators_of = |process: &Process| {
+        process.rank().map_or(0, |rank| rank.communicators) + u64::from(process.has_used_nccl_alone)
+    };
+    let communicators = run.processes.iter().map(communicators_of).max().unwrap_or(0);
     let records = Vec::from_iter(run.processes.iter().map(|process| &process.record));
     let mut visitors = Estimate::exactly(0);
     for guest in guests(&records) {

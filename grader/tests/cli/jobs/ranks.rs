@@ -42,6 +42,7 @@ fn ddp_and_fsdp_have_the_peaks_that_they_have_with_no_probe() {
     assert_eq!(fsdp["summary"]["peak_allocated"], 2_502_509_568_u64);
     assert_eq!(ranks_of(&fsdp), [0, 1, 5]);
     says(&fsdp, &["This is rank 5.", "a gathered block of FSDP's parameters"]);
+    says(&fsdp, &["this rank's shard of FSDP's parameters"]);
 }
 
 #[needs(pytorch)]
@@ -99,21 +100,49 @@ if __name__ == '__main__': torch.multiprocessing.spawn(work, nprocs=4)"
     says(&with("os.abort()"), &["✗ crashed: Python died of a fault", "train.py:7"]);
 }
 
+/// A block has 4,104 KiB. The save gathers one kind of its state at a time, from a copy of this rank's eighth.
+#[needs(pytorch)]
+#[test]
+fn the_first_fsdp_saves_and_loads_its_optimizer() {
+    let answer = ask(&format!("--json -- {EIGHT} fsdp_checkpoints.py"));
+    is_steady(&answer);
+    let output = answer["output"].as_str().unwrap();
+    assert!(output.contains("True FULL_STATE_DICT takes 4617 KiB"), "{output}");
+}
+
+/// The figures are those of PyTorch alone on the null runtime.
+#[needs(pytorch)]
+#[test]
+fn data_parallel_has_a_peak_on_each_gpu_that_the_script_names() {
+    let answer = ask("data_parallel.py --json --gpu rtx3090");
+    is_steady(&answer);
+    assert_eq!(answer["summary"]["peak_allocated"], 813_919_232);
+    says(&answer, &["320 MiB  on GPU 2", "for NCCL's buffers", "Addmm at data_parallel.py:22"]);
+}
+
+#[needs(pytorch)]
+#[test]
+fn a_script_that_finds_too_few_gpus_is_told_of_the_option() {
+    let project = Project::with_pytorch();
+    project.write("train.py", "import torch\nassert torch.cuda.device_count() >= 4");
+    let answer = project.run("why train.py --json --gpus 2").json();
+    says(&answer, &["✗ crashed", "was told 2. `--gpus`"]);
+}
+
 #[test]
 #[ignore = "slow: `.ci/run --all` runs it"]
 fn library_launchers_and_other_schemes_run_unchanged() {
     let accelerate = "accelerate launch --num_processes 8 --use_fsdp --mixed_precision bf16";
     let jobs = [
         (format!("--json -- {accelerate} --fsdp_version 2 trainer.py"), "a gathered block"),
-        // It is stopped before it saves, which the first FSDP cannot do here.
-        (format!("--json --steps 4 -- {accelerate} trainer.py"), "It has 8 ranks"),
+        (format!("--json -- {accelerate} trainer.py"), "It has 8 ranks"),
         (format!("--json -- {EIGHT} schemes.py fsdp1"), "32 MiB  whole gradients"),
         (format!("--json -- {EIGHT} schemes.py zero"), "DDP's buckets"),
         (
             "--json -- torchrun --nnodes 64 --nproc-per-node 8 schemes.py mesh".to_owned(),
             "It has 512 ranks",
         ),
-        ("lightning_ddp.py --json --gpus 4".to_owned(), "DDP's buckets"),
+        ("lightning_ddp.py --json".to_owned(), "DDP's buckets"),
         ("--json -- deepspeed --num_gpus 8 deepspeed_zero.py 2".to_owned(), "It has 8 ranks"),
         ("--json -- deepspeed --num_gpus 8 deepspeed_zero.py 3".to_owned(), "It has 8 ranks"),
         (format!("--json --steps 4 -- {EIGHT} small_gpt.py 1"), "DDP's buckets"),
