@@ -7,6 +7,7 @@ PyTorch's schemas, and stay beside the rules that mention them.
 
 import importlib
 import pickle
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -359,8 +360,33 @@ def finished_collective(op: Any, outputs: Any) -> Any:
     return [None, work, (outputs, work)][len(op._schema.returns)]
 
 
+# Where a boxed reduction does not tell its kind, as in PyTorch 2.8: that of the call from Python, by its thread.
+running_reductions: dict[int, Any] = {}
+
+
 def kind_of_reduction(boxed: Any) -> Any:
-    return torch.distributed.ReduceOp.RedOpType(boxed.op())
+    """`None` if it cannot be known."""
+    if hasattr(boxed, "op"):
+        return torch.distributed.ReduceOp.RedOpType(boxed.op())
+    return running_reductions.get(threading.get_ident())
+
+
+def note_kinds_of_reductions(patches: Patches) -> None:
+    def noting(method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            kinds = [it.reduceOp.op for it in [*args, *kwargs.values()] if hasattr(it, "reduceOp")]
+            running_reductions[threading.get_ident()] = kinds[0] if kinds else None
+            try:
+                return method(*args, **kwargs)
+            finally:
+                del running_reductions[threading.get_ident()]
+
+        return call
+
+    if torch.__version__ < "2.11":
+        group = torch.distributed.ProcessGroup
+        for name in ["allreduce", "allreduce_coalesced", "reduce", "reduce_scatter", "_reduce_scatter_base"]:
+            patches.replace(group, name, noting(getattr(group, name)))
 
 
 def is_a_whole_buffer(tensor: Tensor) -> bool:

@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, urlparse
 import torch.distributed as dist
 from torch.distributed import distributed_c10d
 
+from .. import torch_internals
 from ..patches import Patches
 
 # The size of the id that NCCL's first rank leaves in the store for the others.
@@ -72,6 +73,7 @@ def simulate(patches: Patches) -> None:
         yield LoneStore(world_size), rank, world_size
 
     patches.set_variables(VARIABLES)
+    torch_internals.note_kinds_of_reductions(patches)
     patches.replace(distributed_c10d, "rendezvous", meet_nobody)
     patches.replace(distributed_c10d, "ProcessGroupGloo", LoneGloo)
 
