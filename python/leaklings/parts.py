@@ -76,6 +76,9 @@ class Parts:
             if threading.get_ident() != places.working_thread and is_on_a_gpu(module):
                 places.working_thread = threading.get_ident()
             self.listener.before_model_call(module, arguments)
+        if torch_internals.is_a_replica(module):
+            # Its thread is always watched, and must find its inputs' values.
+            self.skimmer.keep_values()
         if not self.listener.can_skim(is_a_module=True):
             return None
         # A hook may keep what it sees.

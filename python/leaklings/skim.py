@@ -112,6 +112,11 @@ class Skimmer:
         part.needs_values |= has_changed
         return result
 
+    def keep_values(self) -> None:
+        """For all the parts that are being studied."""
+        for study in self.studies:
+            study.needs_values = True
+
     def on_new_code(self) -> None:
         """A branch that the study did not see may need values. Its part has them from here on."""
         if self.skips_values():

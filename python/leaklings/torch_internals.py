@@ -8,6 +8,7 @@ PyTorch's schemas, and stay beside the rules that mention them.
 import importlib
 import pickle
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -152,6 +153,11 @@ MODULE_PARTS = ("_modules", "_parameters", "_buffers")
 def is_initialised_module(attributes: dict[str, Any]) -> bool:
     """Whether `Module.__init__` has run on the object with this `__dict__`."""
     return "_modules" in attributes
+
+
+def is_a_replica(module: torch.nn.Module) -> bool:
+    """One of `DataParallel`'s."""
+    return "_is_replica" in vars(module)
 
 
 def count_hooks(module: torch.nn.Module) -> int:
@@ -392,8 +398,33 @@ def finished_collective(op: Any, outputs: Any) -> Any:
     return [None, work, (outputs, work)][len(op._schema.returns)]
 
 
+# Where a boxed reduction does not tell its kind, as in PyTorch 2.8: that of the call from Python, by its thread.
+running_reductions: dict[int, Any] = {}
+
+
 def kind_of_reduction(boxed: Any) -> Any:
-    return torch.distributed.ReduceOp.RedOpType(boxed.op())
+    """`None` if it cannot be known."""
+    if hasattr(boxed, "op"):
+        return torch.distributed.ReduceOp.RedOpType(boxed.op())
+    return running_reductions.get(threading.get_ident())
+
+
+def note_kinds_of_reductions(patches: Patches) -> None:
+    def noting(method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            kinds = [it.reduceOp.op for it in [*args, *kwargs.values()] if hasattr(it, "reduceOp")]
+            running_reductions[threading.get_ident()] = kinds[0] if kinds else None
+            try:
+                return method(*args, **kwargs)
+            finally:
+                del running_reductions[threading.get_ident()]
+
+        return call
+
+    if torch.__version__ < "2.11":
+        group = torch.distributed.ProcessGroup
+        for name in ["allreduce", "allreduce_coalesced", "reduce", "reduce_scatter", "_reduce_scatter_base"]:
+            patches.replace(group, name, noting(getattr(group, name)))
 
 
 def is_a_whole_buffer(tensor: Tensor) -> bool:
@@ -425,8 +456,33 @@ def unsharded_tensors(value: Any) -> tuple[list[Tensor | None], list[Tensor | No
 
 
 def own_shard(value: Any) -> Tensor | None:
-    """The first FSDP keeps it aside while a flat parameter is gathered."""
-    return getattr(value, "_local_shard", None) if type(value).__name__ == "FlatParameter" else None
+    """Either FSDP keeps it aside while a parameter is gathered."""
+    if type(value).__name__ == "FlatParamHandle":
+        return getattr(value.flat_param, "_local_shard", None)
+    return getattr(value, "_sharded_param_data", None) if type(value).__name__ == "FSDPParam" else None
+
+
+FSDP_OPTIMIZERS = "torch.distributed.fsdp._optim_utils"
+LIST_FSDP_STATE = f"{FSDP_OPTIMIZERS}:_map_param_key_to_optim_keys"
+DESCRIBE_FSDP_STATE = f"{FSDP_OPTIMIZERS}:_allgather_state_info"
+
+
+def key_of_fsdp_state(names: list[str]) -> Any:
+    return importlib.import_module(FSDP_OPTIMIZERS)._OptimStateKey(tuple(names), is_fsdp_managed=True)
+
+
+def info_of_fsdp_state(state: dict[str, Any]) -> Any:
+    """What a rank with one element of a parameter tells the others of that one's optimizer state."""
+    module = importlib.import_module(FSDP_OPTIMIZERS)
+    info = module.StateInfo({}, {}, {})
+    for name, value in state.items():
+        if not isinstance(value, Tensor):
+            info.non_tensors[name] = value
+        elif value.dim() == 0:
+            info.scalar_tensors[name] = value.clone()
+        else:
+            info.tensors[name] = module._PosDimTensorInfo(torch.Size([1]), value.dtype)
+    return info
 
 
 def local_part(value: Any) -> Any:
