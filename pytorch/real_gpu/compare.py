@@ -4,6 +4,7 @@ With `--recorded FILE`, the real figures are those that `--record FILE` once wro
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import subprocess
@@ -77,6 +78,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
+    if importlib.util.find_spec("torch") is None:
+        raise Failed(f"{sys.executable} has no PyTorch. Use a Python that has; the bundle takes it from PYTHON.")
     if arguments.recorded:
         record = json.loads(arguments.recorded.read_text(encoding="utf-8"))
     else:

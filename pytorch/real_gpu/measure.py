@@ -10,7 +10,7 @@ import torch
 
 def machine() -> dict[str, Any]:
     if not torch.cuda.is_available():
-        sys.exit("this Python's PyTorch finds no GPU. Name another Python, or compare with `--recorded FILE`.")
+        sys.exit(f"the PyTorch of {sys.executable} finds no GPU. Without one, compare with `--recorded FILE`.")
     card = torch.cuda.get_device_properties(0)
     return {
         "card": card.name,
