@@ -2,6 +2,7 @@
 
 mod blocked;
 mod channel;
+mod compile_cache;
 mod downloads;
 
 use crate::faults::quoted;
@@ -10,6 +11,7 @@ use crate::process::{self, Group, Janitor, Limits};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use blocked::{Blocked, Log};
 use channel::{Request, Server};
+use compile_cache::CompileCache;
 use files::ScratchFolder;
 use record::script::{Caveat, Ending};
 use sandbox::{Overlay, Supervision, Target};
@@ -32,6 +34,7 @@ pub struct Guard {
     is_supervised: bool,
     log: Arc<Log>,
     compile_time: Arc<Mutex<Duration>>,
+    _cache: Option<CompileCache>,
     _server: Server,
     _relay: Option<Group>,
     _shared_memory: Option<(Janitor, ScratchFolder)>,
@@ -79,7 +82,9 @@ impl Guard {
         }
 
         // Without a cache folder, each run compiles anew.
-        let compile_cache = compile_cache().unwrap_or(kit.folder.join("compiled"));
+        let cache = CompileCache::open();
+        let compile_cache =
+            cache.as_ref().map_or(kit.folder.join("compiled"), |it| it.folder.clone());
         kit.set("SANDBOX_CACHE", &compile_cache);
         supervision.scratch.push(compile_cache.clone());
 
@@ -118,6 +123,7 @@ impl Guard {
             is_supervised,
             log,
             compile_time,
+            _cache: cache,
             _server: server,
             _relay: relay,
             _shared_memory: shared_memory,
@@ -201,14 +207,6 @@ impl process::Progress for JobProgress<'_> {
     fn is_over(&self) -> bool {
         self.over.exists()
     }
-}
-
-/// Beside our own PyTorch, in the user's cache folder.
-fn compile_cache() -> Option<PathBuf> {
-    let folder = nvidia::own_pytorch()?.with_file_name("compiled");
-    std::fs::create_dir_all(&folder).ok()?;
-    rustix::fs::access(&folder, rustix::fs::Access::WRITE_OK).ok()?;
-    folder.canonicalize().ok().filter(|folder| folder.to_str().is_some())
 }
 
 /// Where none can be made, the job could not have shared memory by itself either.

@@ -134,3 +134,27 @@ while count < 100:
     let reserved = answer["summary"]["peak_reserved"].as_u64().unwrap() / MIB;
     assert!((64 + 32..64 + 32 + 8).contains(&reserved), "{}", text_of(&answer));
 }
+
+#[needs(pytorch)]
+#[test]
+fn a_full_cache_is_emptied_unless_it_is_in_use() {
+    let project = Project::with_pytorch();
+    project.write("train.py", "");
+    let [kernel, other] =
+        ["real/kernel", "notes"].map(|it| format!("cache/leaklings/compiled/{it}"));
+    project.write(&kernel, "");
+    project.write(&other, "");
+    let is_kept_with = |bytes: u64| {
+        let path = project.root.join(&kernel);
+        fs::File::create(&path).unwrap().set_len(bytes).unwrap();
+        with_empty_caches(&project, &mut project.command("why train.py")).expect(2, &["no GPU"]);
+        path.exists()
+    };
+    assert!(is_kept_with(2047 * MIB));
+    let another_run = fs::File::open(project.root.join("cache/leaklings/compiled.lock")).unwrap();
+    another_run.lock_shared().unwrap();
+    assert!(is_kept_with(2049 * MIB));
+    another_run.unlock().unwrap();
+    assert!(!is_kept_with(2049 * MIB));
+    assert!(project.root.join(other).exists());
+}
