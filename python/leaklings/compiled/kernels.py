@@ -12,7 +12,7 @@ from ..faults import guarded, refuse
 from ..intercept import is_on_device, tensors_in
 from ..places import COMPILED, Place, current_origin, is_own
 from ..session import Session
-from ..values import Values, clear, is_small
+from ..values import MADE_UP_DECISION, MADE_UP_SIZE, Values, clear, is_small
 from .compiler import Compiler
 from .wrapping import wrap
 
@@ -41,6 +41,12 @@ class Kernels:
             # Its launches never pass through Python, so what they write could not be known as made up.
             wrap(session, torch_internals.WRITE_CPP_WRAPPER, lambda *_: refuse(NO_CPP_WRAPPER))
             wrap(session, torch_internals.LOAD_TRITON_LAUNCHER, load_launcher)
+            self.caveat = session.patches.replace(values, "caveat", self.caveat_unless_compiling)
+
+    def caveat_unless_compiling(self, text: str) -> None:
+        """Dynamo formats tensors for the text of its guards, and nothing in the job depends on that."""
+        if not (self.compiler.cache.depth and text in (MADE_UP_DECISION, MADE_UP_SIZE)):
+            self.caveat(text)
 
     @torch_internals.hide_from_dynamo
     def allocate(self, shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> Tensor:
