@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
-from . import guard, launch, launchers, managed, notebook, refusals, settings
+from . import extensions, guard, launch, launchers, managed, notebook, refusals, settings
 from .caveats import Caveats
 from .clock import Clock
 from .faults import blame_the_machine, guarded
@@ -62,6 +62,7 @@ class Job(launch.Program):
         session.finder.after_import("numpy.random", lambda module: module.seed(0))
         if self.settings.simulated:
             refusals.listen()
+            extensions.listen(self.caveats.add)
         if self.settings.guard:
             guard.install(self.settings.guard, session.finder)
         self.follow_children(session)

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from . import cudnn
+from .cpu_stand_in import stand_in
 from .faults import pass_on
 from .intercept import Call, address_of, is_on_device, plain, tensors_in
 from .places import Place, current_place
@@ -41,7 +42,9 @@ PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "convolution", "convolution_backwar
 # Its place among the op's results.
 RNN_RESERVE_SPACE = 3
 # cuFFT, cuSOLVER and MAGMA may crash without a GPU, and not only fail.
-IN_A_LIBRARY = re.compile(r"_?(fft_|cholesky|lu_|geqrf|ormqr|triangular_solve|linalg_(?!vector_norm|cross|check))")
+IN_A_LIBRARY = re.compile(
+    r"_?(fft_|to_sparse|cholesky|lu_|geqrf|ormqr|triangular_solve|linalg_(?!vector_norm|cross|check))"
+)
 LIBRARY_FAILURE = re.compile(r"cusolver|cufft|cusparse|cublas|magma|nvrtc|CUDA driver|Can't get cu|libcuda", re.I)
 
 MADE_UP_DECISION = "A decision rests on a value that the simulation made up, so a real run may take another path."
@@ -221,7 +224,7 @@ class Values:
             self.caveat(f"`{call.op.name}` needs a CUDA library that is not simulated, so its scratch is left out.")
         written = call.written()
         if not written:
-            return self.upload(on_cpu(call), call.inputs)
+            return self.upload(stand_in(call, on_cpu), call.inputs)
         self.fill(call, [])
         return written[0] if len(written) == 1 else tuple(written)
 

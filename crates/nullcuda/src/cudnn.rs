@@ -4,18 +4,9 @@
 //! `book/src/reference/cudnn.md` has the model's measured errors. The version comes from the real
 //! library, which needs no GPU for that.
 
+use crate::no_ops::succeed;
 use crate::{Out, SUCCESS, Status, answer};
 use std::sync::atomic::{AtomicUsize, Ordering};
-
-/// Calls that only have to succeed.
-macro_rules! succeed {
-    ($($name:ident)*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name() -> $crate::Status {
-            $crate::SUCCESS
-        }
-    )*};
-}
 
 /// The two calls that make and free one kind of descriptor. C sees a `Box` as a pointer.
 macro_rules! descriptor {

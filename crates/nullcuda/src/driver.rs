@@ -4,14 +4,29 @@
 
 mod graphs;
 mod modules;
+pub mod unsupported;
 
-use crate::{Out, Status, answer};
+use crate::{Out, SUCCESS, Status, answer};
 use std::ffi::{c_char, c_int};
 
 /// A device's handle is its number.
 #[unsafe(no_mangle)]
 extern "C" fn cuDeviceGet(out: Out<'_, c_int>, device: c_int) -> Status {
     answer(out, device)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuDeviceGetName(out: *mut c_char, room: c_int) -> Status {
+    let name = &crate::card::Card::get().name;
+    let length = name.len() as c_int;
+    // SAFETY: the caller has so much room, and the name has so many bytes.
+    unsafe { libc::snprintf(out, room as usize, c"%.*s".as_ptr(), length, name.as_ptr()) };
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuDeviceTotalMem_v2(out: Out<'_, usize>, device: c_int) -> Status {
+    answer(out, crate::device::capacity(device))
 }
 
 /// The one context that `cuCtxGetCurrent` gives.
@@ -66,4 +81,9 @@ extern "C" fn cuOccupancyMaxActiveBlocksPerMultiprocessor(out: Out<'_, c_int>) -
 #[unsafe(no_mangle)]
 extern "C" fn cuGetErrorString(_status: Status, out: Out<'_, *const c_char>) -> Status {
     answer(out, c"an error of the simulated GPU".as_ptr())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuGetErrorName(status: Status, out: Out<'_, *const c_char>) -> Status {
+    cuGetErrorString(status, out)
 }

@@ -1,7 +1,8 @@
 //! The driver's functions by name. PyTorch asks the runtime for them, and does not link them.
 
+use crate::driver::unsupported;
 use crate::memory::lock;
-use crate::{NOT_SUPPORTED, Out, SUCCESS, Status, refusals};
+use crate::{NOT_SUPPORTED, Out, SUCCESS, Status};
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::sync::Mutex;
 
@@ -9,13 +10,10 @@ use std::sync::Mutex;
 static LACKING: Mutex<Vec<CString>> = Mutex::new(Vec::new());
 
 /// PyTorch insists on finding some twenty functions, of which a job calls a few. So every name is
-/// found, and one that this library lacks stops the job only if it is called.
+/// found, even one that is newer than this library. It stops the job only if it is called.
 extern "C" fn lacking<const INDEX: usize>() -> Status {
-    let name = lock(&LACKING).get(INDEX).map(|name| format!(" `{}`", name.to_string_lossy()));
-    let reason =
-        format!("the simulated GPU lacks the call{} of CUDA's driver", name.unwrap_or_default());
-    refusals::tell(&CString::new(reason).expect("a name has no zero byte"));
-    NOT_SUPPORTED
+    let name = lock(&LACKING).get(INDEX).map(|name| name.to_string_lossy().into_owned());
+    unsupported::refuse(name.as_deref().unwrap_or("cu…"))
 }
 
 /// A function that knows its name. There are enough for all that PyTorch asks for.

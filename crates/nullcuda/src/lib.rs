@@ -20,6 +20,7 @@ mod cudnn;
 mod device;
 mod driver;
 mod entry_points;
+mod kernels;
 mod managed;
 mod memory;
 mod nccl;
@@ -27,6 +28,7 @@ mod no_ops;
 mod nvml;
 mod pinned;
 mod refusals;
+mod unsupported;
 mod virtual_memory;
 
 use std::cell::Cell;

@@ -1,14 +1,14 @@
 //! Calls that only have to succeed.
 
-use crate::{NOT_SUPPORTED, Out, SUCCESS, Status, answer};
+use crate::{NOT_SUPPORTED, Out, Status, answer};
 use std::ffi::{c_int, c_uint};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 macro_rules! succeed {
     ($($name:ident)*) => {$(
         #[unsafe(no_mangle)]
-        extern "C" fn $name() -> Status {
-            SUCCESS
+        extern "C" fn $name() -> $crate::Status {
+            $crate::SUCCESS
         }
     )*};
 }
@@ -32,8 +32,7 @@ pub fn new_handle() -> usize {
 }
 
 succeed! {
-    __cudaLaunchKernel __cudaGetKernel __cudaPushCallConfiguration __cudaPopCallConfiguration
-    cudaLaunchKernel cudaLaunchKernelExC cudaPeekAtLastError cudaFuncSetAttribute
+    cudaPeekAtLastError cudaFuncSetAttribute
     cudaMemset cudaMemsetAsync cudaMemcpyPeerAsync cudaDeviceSynchronize cudaHostRegister cudaHostUnregister
     cudaStreamSynchronize cudaStreamQuery cudaStreamDestroy
     cudaEventQuery cudaEventSynchronize cudaEventDestroy
@@ -56,8 +55,10 @@ succeed! {
     cublasSetPointerMode_v2 cublasGetPointerMode_v2
     cublasSgemm_v2 cublasSgemv_v2 cublasSdot_v2 cublasSgemmStridedBatched
     cublasDgemm_v2 cublasDgemv_v2 cublasDdot_v2 cublasDgemmStridedBatched
-    cublasCgemm_v2 cublasCgemv_v2 cublasCgemmStridedBatched
-    cublasGemmEx cublasSgemmEx cublasDotEx cublasGemmStridedBatchedEx
+    cublasCgemm_v2 cublasCgemv_v2 cublasCdotu_v2 cublasCdotc_v2 cublasCgemmStridedBatched
+    cublasZgemm_v2 cublasZgemv_v2 cublasZdotu_v2 cublasZdotc_v2 cublasZgemmStridedBatched
+    cublasHgemm cublasHgemmStridedBatched
+    cublasGemmEx cublasSgemmEx cublasDotEx cublasGemmBatchedEx cublasGemmStridedBatchedEx
     cublasLtMatmul cublasLtMatmulDescDestroy cublasLtMatrixLayoutDestroy cublasLtMatmulPreferenceDestroy
     cublasLtMatmulDescSetAttribute cublasLtMatrixLayoutSetAttribute cublasLtMatmulPreferenceSetAttribute
 }
@@ -80,6 +81,12 @@ extern "C" fn cublasLtMatmulAlgoGetHeuristic(
     found: Out<'_, c_int>,
 ) -> Status {
     answer(found, 1)
+}
+
+/// Priorities change no figure, so none is kept.
+#[unsafe(no_mangle)]
+extern "C" fn cudaStreamGetPriority(_stream: usize, priority: Out<'_, c_int>) -> Status {
+    answer(priority, 0)
 }
 
 /// Scripts divide by it, so it is not zero.

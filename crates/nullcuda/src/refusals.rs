@@ -1,12 +1,12 @@
 //! What cannot be simulated. The probe listens, so that a script is never blamed for it.
 
 use crate::{INVALID_DEVICE, NOT_SUPPORTED, OUT_OF_MEMORY, SUCCESS, Status, fail};
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::sync::OnceLock;
 
-/// It gets the reason, and need not return.
-type Listener = extern "C" fn(*const c_char);
+pub type Listener = extern "C" fn(*const c_char);
 
+/// It gets the reason, and need not return.
 static LISTENER: OnceLock<Listener> = OnceLock::new();
 
 /// It is not one of NVIDIA's functions.
@@ -19,6 +19,10 @@ pub fn tell(reason: &CStr) {
     if let Some(listener) = LISTENER.get() {
         listener(reason.as_ptr());
     }
+}
+
+pub fn tell_text(reason: String) {
+    tell(&CString::new(reason).expect("a reason has no zero byte"));
 }
 
 pub fn not_supported(reason: &CStr) -> Status {
@@ -36,6 +40,17 @@ macro_rules! refuse {
 }
 pub(crate) use refuse;
 
+/// Each passes its own name to the function before the colon.
+macro_rules! refuse_by_name {
+    ($refuse:ident: $($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() -> Status {
+            $refuse(stringify!($name))
+        }
+    )*};
+}
+pub(crate) use refuse_by_name;
+
 refuse! { c"a CUDA graph with a condition or a loop in it cannot be simulated":
     cudaGraphConditionalHandleCreate cudaStreamBeginCaptureToGraph
 }
@@ -43,8 +58,8 @@ refuse! { c"sharing CUDA memory between processes cannot be simulated; send CPU 
     cudaIpcGetMemHandle cudaIpcOpenMemHandle cudaIpcGetEventHandle cudaIpcOpenEventHandle
 }
 
-/// A call that this library lacks goes to NVIDIA's runtime, which finds no driver and fails.
-/// The caller then asks what its status means, and that is how we hear of it.
+/// A call that this library lacks fails, in `unsupported.rs` or in NVIDIA's runtime. A caller that
+/// cannot do without it then asks what the status means, and that is how we hear of it.
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetErrorString(status: Status) -> *const c_char {
     let text = match status {
@@ -52,9 +67,10 @@ extern "C" fn cudaGetErrorString(status: Status) -> *const c_char {
         OUT_OF_MEMORY => c"out of memory",
         INVALID_DEVICE => c"invalid device ordinal",
         _ => {
-            let reason = c"this needs a CUDA call that the simulated GPU lacks";
-            tell(reason);
-            reason
+            let name = crate::unsupported::last_call().map(|name| format!(": `{name}`"));
+            let name = name.unwrap_or_default();
+            tell_text(format!("this needs a CUDA call that the simulated GPU lacks{name}"));
+            c"the simulated GPU lacks this call"
         }
     };
     text.as_ptr()

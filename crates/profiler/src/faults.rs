@@ -77,14 +77,19 @@ impl Fault {
 
 /// The innermost few places, each on a new line with its code.
 pub fn quoted(places: &[Place], source_folder: &Path) -> String {
+    let is_inside =
+        |file: &str| Path::new(file).components().all(|it| matches!(it, Component::Normal(_)));
     let quote = |Place { file, line }: &Place| {
         // A student's program can write any place it likes, such as a line of the solution.
-        let is_inside = Path::new(file).components().all(|it| matches!(it, Component::Normal(_)));
-        let source = is_inside.then(|| notebook::source(source_folder, file)).flatten();
+        let source = is_inside(file).then(|| notebook::source(source_folder, file)).flatten();
         let code = source.as_ref().and_then(|it| it.lines().nth((*line as usize).checked_sub(1)?));
         format!("\n  {}  {}", file_and_line(file, *line), code.unwrap_or_default().trim())
     };
-    places.iter().take(3).map(quote).collect()
+    // Code from elsewhere on `PYTHONPATH` must not crowd out the project's own line.
+    let (innermost, rest) = places.split_at(places.len().min(3));
+    let lacks_one = !innermost.iter().any(|it| is_inside(&it.file));
+    let own = rest.iter().find(|it| lacks_one && is_inside(&it.file));
+    innermost.iter().chain(own).map(quote).collect()
 }
 
 impl Evidence<'_> {

@@ -1,5 +1,6 @@
 //! Batch norm. Its workspace is left out: it is for sums by channel, and so is small beside the input.
 
+use crate::no_ops::succeed;
 use crate::{Out, Status, answer};
 use std::ffi::c_int;
 

@@ -2,6 +2,7 @@
 
 use super::tensor::{Tensor, read_sizes};
 use super::{Need, Unread, note_workspace};
+use crate::no_ops::succeed;
 use crate::{Out, Status, answer};
 use std::ffi::c_int;
 

@@ -3,6 +3,7 @@
 use super::tensor::{DataType, Tensor, read_sizes};
 use super::{Need, note_workspace};
 use crate::card::Card;
+use crate::no_ops::succeed;
 use crate::{Out, SUCCESS, Status, answer};
 use std::ffi::c_int;
 

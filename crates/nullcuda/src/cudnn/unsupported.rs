@@ -1,27 +1,21 @@
 //! The rest of cuDNN 9. The real library would crash on our handles, so each call is refused by name.
 
 use crate::{Status, refusals};
-use std::ffi::CString;
 
 const NOT_SUPPORTED: Status = 3000;
 
 pub fn refuse(what: &str) -> Status {
-    let reason =
-        format!("cuDNN's {what} cannot be simulated; set `torch.backends.cudnn.enabled = False`");
-    refusals::tell(&CString::new(reason).unwrap_or_default());
+    refusals::tell_text(format!(
+        "cuDNN's {what} cannot be simulated; set `torch.backends.cudnn.enabled = False`"
+    ));
     NOT_SUPPORTED
 }
 
-macro_rules! refuse {
-    ($($name:ident)*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name() -> Status {
-            refuse(concat!("`", stringify!($name), "`"))
-        }
-    )*};
+fn refuse_call(name: &str) -> Status {
+    refuse(&format!("`{name}`"))
 }
 
-refuse! {
+refusals::refuse_by_name! { refuse_call:
     cudnnActivationBackward cudnnActivationForward cudnnAddTensor cudnnB2BCausalConv1dBackward
     cudnnB2BCausalConv1dForward cudnnBackendInitialize cudnnBackendPopulateCudaGraph
     cudnnBackendUpdateCudaGraph cudnnBatchNormalizationBackward

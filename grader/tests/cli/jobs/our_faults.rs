@@ -4,6 +4,7 @@ use super::{Project, says};
 use crate::pytorch_track::{MAIN, SOLUTION};
 use crate::workbook::{Output, Workbook};
 use needs::needs;
+use std::process::Command;
 
 const PROBE_FAILED: &str = "the probe failed. That failure is ours";
 const SIMULATION_FAILED: &str = "the simulation failed. That failure is ours";
@@ -71,8 +72,11 @@ fn what_cannot_be_simulated_is_named_with_its_line() {
     for (line, cause) in [
         ("torch.cuda.nccl.all_reduce([x])", "NCCL within one process"),
         ("ctypes.CDLL(None).cudaGraphConditionalHandleCreate()", "a CUDA graph with a condition"),
+        ("torch.cuda.check_error(ctypes.CDLL(None).cudaDeviceReset())", "`cudaDeviceReset`"),
         // The runtime has no function of this name, not even one that refuses.
-        ("torch.cuda.check_error(ctypes.CDLL(None).cudaDeviceReset())", "a CUDA call that"),
+        ("torch.cuda.check_error(ctypes.CDLL(None).cudaGraphClone(0, 0))", "a CUDA call that"),
+        ("torch.sparse.mm(torch.eye(4).to_sparse().cuda(), x[:, None])", "with a sparse tensor"),
+        ("torch.fft.rfft(x.half())", "`_fft_r2c` needs a CUDA library"),
     ] {
         let place = format!("train.py:4 {line}");
         is_ours(with_line(&project, line), &[SIMULATION_FAILED, cause, &place]);
@@ -83,10 +87,53 @@ fn what_cannot_be_simulated_is_named_with_its_line() {
 #[test]
 fn an_error_that_the_simulation_has_caused_is_no_verdict() {
     let project = Project::with_pytorch();
-    let line = "ctypes.CDLL('libcuda.so.1').cuMulticastCreate()";
-    project.write("train.py", format!("import ctypes\n{line}\n"));
+    project.write(
+        "site-packages/arrays.py",
+        "def ones(): raise RuntimeError('cudaErrorNotSupported: operation not supported')\n\
+         def load():\n    try: __import__('ctypes').CDLL(None).cuNewerThanWeAre()\n    \
+         except AttributeError as error: raise ImportError('no kernels') from error",
+    );
+    for (line, cause) in [
+        ("arrays.load()", "`cuNewerThanWeAre`"),
+        ("arrays.ones()", "`arrays` uses CUDA without PyTorch"),
+    ] {
+        project.write("train.py", format!("import arrays\n{line}\n"));
+        let mut why = project.command("why train.py");
+        let output = Output::of(why.env("PYTHONPATH", project.root.join("site-packages")));
+        is_ours(output, &[SIMULATION_FAILED, cause, &format!("train.py:2 {line}")]);
+    }
+}
+
+/// The loader binds such a call only as it is made, and would end the process if it found nothing.
+#[needs(pytorch)]
+#[test]
+fn a_linked_call_of_the_driver_is_named_with_its_line() {
+    let project = Project::with_pytorch();
+    project.write(
+        "run.c",
+        "int cuMulticastCreate(void); int run(void) { return cuMulticastCreate(); }",
+    );
+    let mut compile = Command::new("cc");
+    compile.args(["-shared", "-fPIC", "-Wl,-z,lazy", "run.c", "-o", "run.so"]);
+    Output::of(compile.current_dir(&project.root)).expect(0, &[]);
+    let line = "ctypes.CDLL('./run.so', os.RTLD_LAZY).run()";
+    project.write("train.py", format!("import ctypes, os\n{line}\n"));
     let place = format!("train.py:2 {line}");
-    is_ours(project.run("why train.py"), &[SIMULATION_FAILED, "cuMulticastCreate", &place]);
+    is_ours(project.run("why train.py"), &[SIMULATION_FAILED, "`cuMulticastCreate`", &place]);
+}
+
+#[needs(pytorch)]
+#[test]
+fn an_extensions_kernel_gets_a_caveat_and_pytorchs_own_get_none() {
+    let code = r#", torchvision
+z = torch.ones(4, 4, dtype=torch.complex128, device="cuda")
+assert (z @ z)[0] @ z[0] == 16
+boxes = torch.tensor([[0, 0, 4, 4.0]]).cuda()
+torchvision.ops.roi_align(torch.ones(1, 1, 8, 8).cuda(), [boxes], 2)"#;
+    let answer = Project::with_the_pinned_pytorch().ask(code, "");
+    assert_ne!(answer["verdict"], "crashed", "{answer}");
+    assert_eq!(answer["caveats"].as_array().unwrap().len(), 1, "{answer}");
+    says(&answer, &["`torchvision/_C.so`", "train.py:5"]);
 }
 
 #[needs(pytorch)]
