@@ -132,6 +132,9 @@ class Values:
         if call.op.name == "_cudnn_rnn":
             # Only cuDNN reads the reserve space, and to clear it would take as much of the host's memory.
             self.note([results.pop(RNN_RESERVE_SPACE)], False)
+        if call.op.name == "_pack_padded_sequence":
+            # The host has worked out the batch sizes by itself, from lengths that are on the host.
+            results.pop()
         new = [result for result in results if not any(result is given for given in call.inputs)]
         if call.op.name == "lift_fresh":
             # The runtime has made this copy by itself, if it is small.

@@ -152,3 +152,15 @@ fn the_book_has_the_models_errors() {
         assert!(page.contains(&rows), "the errors are now:\n{rows}");
     }
 }
+
+#[needs(pytorch)]
+#[test]
+fn a_large_packed_sequence_keeps_its_batch_sizes() {
+    let code = r#"
+x = torch.ones(3, 2, 1 << 18, device="cuda")
+packed = torch.nn.utils.rnn.pack_padded_sequence(x, [1, 3], enforce_sorted=False)
+assert packed.batch_sizes.tolist() == [2, 1, 1]
+assert torch.nn.GRU(1 << 18, 1).cuda()(packed)[1].shape == (1, 2, 1)"#;
+    let answer = Project::with_pytorch().ask(code, "");
+    assert_ne!(answer["verdict"], "crashed", "{answer}");
+}
