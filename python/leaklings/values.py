@@ -15,6 +15,7 @@ from torch import Tensor
 
 from . import cudnn, invent
 from .aliases import CPU, LARGEST_OF_FLOATS, alias, clear, is_small
+from .cpu_stand_in import stand_in
 from .faults import pass_on
 from .intercept import Call, address_of, is_on_device, plain, tensors_in
 from .places import Place, current_place
@@ -37,7 +38,9 @@ FINDS_OVERFLOWS = "_amp_foreach_non_finite_check_and_unscale_"
 # Its place among the op's results.
 RNN_RESERVE_SPACE = 3
 # cuFFT, cuSOLVER and MAGMA may crash without a GPU, and not only fail.
-IN_A_LIBRARY = re.compile(r"_?(fft_|cholesky|lu_|geqrf|ormqr|triangular_solve|linalg_(?!vector_norm|cross|check))")
+IN_A_LIBRARY = re.compile(
+    r"_?(fft_|to_sparse|cholesky|lu_|geqrf|ormqr|triangular_solve|linalg_(?!vector_norm|cross|check))"
+)
 LIBRARY_FAILURE = re.compile(r"cusolver|cufft|cusparse|cublas|magma|nvrtc|CUDA driver|Can't get cu|libcuda", re.I)
 
 MADE_UP_DECISION = "A decision rests on a value that the simulation made up, so a real run may take another path."
@@ -167,6 +170,9 @@ class Values:
         if call.op.name == "_cudnn_rnn":
             # Only cuDNN reads the reserve space, and to clear it would take as much of the host's memory.
             self.note([results.pop(RNN_RESERVE_SPACE)], False)
+        if call.op.name == "_pack_padded_sequence":
+            # The host has worked out the batch sizes by itself, from lengths that are on the host.
+            results.pop()
         new = [result for result in results if not any(result is given for given in call.inputs)]
         if call.op.name == "lift_fresh":
             # The runtime has made this copy by itself, if it is small.
@@ -288,7 +294,7 @@ class Values:
             self.caveat(f"`{call.op.name}` needs a CUDA library that is not simulated, so its scratch is left out.")
         written = call.written()
         if not written:
-            return self.upload(self.on_cpu(call, is_looked_at=False), call.inputs)
+            return self.upload(stand_in(call, lambda it: self.on_cpu(it, is_looked_at=False)), call.inputs)
         self.fill(call, [])
         return written[0] if len(written) == 1 else tuple(written)
 

@@ -21,6 +21,7 @@ mod cudnn;
 mod device;
 mod driver;
 mod entry_points;
+mod kernels;
 mod managed;
 mod memory;
 mod nccl;
@@ -28,6 +29,7 @@ mod no_ops;
 mod nvml;
 mod pinned;
 mod refusals;
+mod unsupported;
 mod virtual_memory;
 
 use std::cell::Cell;
