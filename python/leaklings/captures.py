@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from .census import Census
-from .counters import Meter, blocks_in_use
+from .counters import Meter, blocks_in_use, segments
 from .instrument import Hook
 from .intercept import Unwatched
-from .oom import failed_allocation
+from .oom import Failures, failed_allocation
 from .origins import Origins, Visit
 from .patches import Patches
 from .places import Origin, recorded
 from .schema import AfterStep, Allocated, Allocation, Capture, Counters, Moment, Reserved
+from .streams import Streams
 from .torch_internals import without_torch_function
 
 
@@ -27,16 +28,24 @@ class Taken:
     capture: Capture
     # The address and the origin of each block that only garbage holds, by its root.
     garbage: dict[int, list[tuple[int, Origin | None]]]
+    # The roots of those that Python's own references show no cycle for, and that are held from outside Python.
+    held_outside: set[int]
+    # Those of them that are kept with a graph, which may be what holds them.
+    may_be_in_a_cycle: set[int]
     # For each block that only a graph holds: whether backward has come to its node, and its bytes.
     saved: list[tuple[Visit, int]]
 
 
 class Captures:
-    def __init__(self, meter: Meter, origins: Origins, hook: Hook, annotate: Callable[[Capture], None]) -> None:
+    def __init__(
+        self, meter: Meter, origins: Origins, hook: Hook, patches: Patches, annotate: Callable[[Capture], None]
+    ) -> None:
         self.meter = meter
         self.origins = origins
         self.hook = hook
         self.annotate = annotate
+        self.streams = Streams(patches)
+        self.failures = Failures(patches)
         # The moments that are still to come. The peaks are apart, since each op looks for them.
         self.peaks: list[Allocated | Reserved] = []
         self.others: list[Moment] = []
@@ -75,7 +84,7 @@ class Captures:
         """The program may recover, so this moment stays expected, and a later capture replaces this one."""
         if "OutOfMemory" in self.others:
             # The program has yet to see `error`, but may be handling the one before it.
-            capture = self.take_with("OutOfMemory", self.meter.peek(), running, error.__context__)
+            capture = self.take_with("OutOfMemory", self.meter.peek(), running, error.__context__, failed=origin)
             capture.allocation = allocation(*failed_allocation(error), origin)
 
     def take(self, moment: Moment) -> Capture:
@@ -83,16 +92,31 @@ class Captures:
         return self.take_with(moment, self.meter.peek(), [], sys.exc_info()[1])
 
     def take_with(
-        self, moment: Moment, counters: list[Counters], running: Sequence[Tensor], handled: BaseException | None
+        self,
+        moment: Moment,
+        counters: list[Counters],
+        running: Sequence[Tensor],
+        handled: BaseException | None,
+        failed: Origin | None = None,
     ) -> Capture:
-        """`running` has the tensors of the op that is under way, and `handled` is the exception being handled."""
+        """`running` has the tensors of the op that is under way, and `handled` is the exception being handled.
+
+        With the origin of an op that has `failed`, the capture is of the moment of that failure.
+        """
         with Patches() as patches, Unwatched(), without_torch_function(), warnings.catch_warnings():
             patches.disable_collector()
             warnings.simplefilter("ignore")
-            census = Census(self.origins, self.hook, {address for _, address in self.meter.workspaces})
+            raw = (failed and self.failures.at_the_last) or segments()
+            census = Census(raw, self.origins, self.hook, {address for _, address in self.meter.workspaces})
+            if failed:
+                census.give_what_was_freed_to(failed, {address for _, address in blocks_in_use()})
             census.take(running, handled)
             capture = census.capture(moment, counters)
-            self.taken[moment] = Taken(capture, census.garbage_blocks(), census.saved)
+            for index, device in enumerate(capture.devices):
+                device.streams = self.streams.recorded([segment for segment in raw if segment["device"] == index])
+            self.taken[moment] = Taken(
+                capture, census.garbage_blocks(), census.held_outside, census.beside_a_graph, census.saved
+            )
             # Its list of all objects has this call's frame in it. That cycle would keep every tensor alive.
             vars(census).clear()
         self.annotate(capture)
@@ -114,7 +138,9 @@ class Captures:
             for root, blocks in taken.garbage.items():
                 # A newer buffer at the same address has another origin.
                 remains = any(at in in_use and self.origins.buffers.get(at) is origin for at, origin in blocks)
-                taken.capture.roots[root].variable.collectable = not remains
+                # What is held from outside may simply have been let go. Only through a graph can it be in a cycle.
+                if root not in taken.held_outside or (remains and root in taken.may_be_in_a_cycle):
+                    taken.capture.roots[root].variable.collectable = not remains
 
 
 def allocation(device: int, size: int | None, origin: Origin) -> Allocation:

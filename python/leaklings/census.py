@@ -1,25 +1,23 @@
 """Gives each block of device memory to the variable that holds it, directly or through the graph."""
 
 import gc
-import re
 import sys
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from types import FunctionType
 from typing import Any
 
 from torch import Tensor
 
-from . import garbage, graph, schema, variables
-from .counters import segments
+from . import bulk, cycles, garbage, graph, schema, unwatched, variables
 from .edges import is_a
 from .instrument import Hook
 from .origins import AUTOCAST, Origins, Visit, visit_to
-from .places import BUCKETS, COMPILED, Origin, Place, is_own, recorded
+from .places import BUCKETS, COMPILED, Origin, recorded
 from .ranks import holders
-from .schema import Buffer, Capture, Counters, DeviceCapture, Link, Loop, Moment, Reach, Root, Saved, Variable
-from .torch_internals import is_a_parameter, local_part, running_node
+from .schema import Buffer, Capture, Counters, DeviceCapture, Link, Loop, Moment, Reach, Root, Saved, Shape, Variable
+from .stores import definitions, where_set
+from .torch_internals import base_of, is_a_parameter, local_part, running_node
 from .walk import Trail, Walk, path_of
 
 UNKNOWN = Origin("PyTorch itself", ())
@@ -34,6 +32,8 @@ class Block:
     origin: Origin | None
     # Roots by their index, and nodes by minus one minus theirs, since the number of roots is not yet known.
     kept_by: set[int] = field(default_factory=set)
+    # The kind of node that has saved it.
+    saved_by: str = ""
 
     @property
     def is_claimed(self) -> bool:
@@ -43,15 +43,18 @@ class Block:
 class Census:
     """It holds every object that it has met, so it must not outlast its moment."""
 
-    def __init__(self, origins: Origins, hook: Hook, workspaces: set[int]) -> None:
+    def __init__(self, segments: list[dict[str, Any]], origins: Origins, hook: Hook, workspaces: set[int]) -> None:
         # Before the census has made objects of its own.
         self.objects = gc.get_objects()
+        telling = bulk.of_kinds(self.objects, lambda kind: issubclass(kind, Tensor) or is_fsdps(kind))
+        self.tensors = [value for value in telling if is_a(value, Tensor)]
+        self.of_fsdp = [value for value in telling if is_fsdps(type(value))]
         self.origins = origins
         self.hook = hook
         self.workspaces = workspaces
         self.in_use: list[Block] = []
         # Each with its device.
-        self.segments = [(raw["device"], self.new_segment(number, raw)) for number, raw in enumerate(segments())]
+        self.segments = [(raw["device"], self.new_segment(number, raw)) for number, raw in enumerate(segments)]
         self.in_use.sort(key=lambda block: block.address)
         self.addresses = [block.address for block in self.in_use]
         self.walk = Walk()
@@ -60,6 +63,9 @@ class Census:
         self.edges: list[tuple[int, int]] = []
         # For each block that only a graph holds: whether backward has come to its node, and its bytes.
         self.saved: list[tuple[Visit, int]] = []
+        # Roots that no variable reaches and no cycle was found for, and that something outside Python holds.
+        self.held_outside: set[int] = set()
+        self.beside_a_graph: set[int] = set()
 
     def new_segment(self, number: int, raw: dict[str, Any]) -> schema.Segment:
         blocks = [self.new_block(block, raw["address"]) for block in raw["blocks"]]
@@ -76,6 +82,12 @@ class Census:
             entry.link = "Workspace" if is_a_workspace else "None"
             self.in_use.append(Block(address, entry, origin))
         return entry
+
+    def give_what_was_freed_to(self, op: Origin, still_in_use: set[int]) -> None:
+        """Those blocks were the temporaries of an op that has failed since."""
+        for block in self.in_use:
+            if block.address not in still_in_use:
+                block.origin, block.entry.origin = op, op.recorded()
 
     def take(self, running: Sequence[Any], handled: BaseException | None) -> None:
         """A block goes to the first holder that reaches it, so the most telling holders go first."""
@@ -96,12 +108,12 @@ class Census:
         # In the middle of an op, what is left is that op's own.
         if not running:
             self.claim_graph_cycles()
+        unwatched.borrow_origins([(block.entry, block.saved_by) for block in self.in_use], self.roots)
 
     def claim_for_the_schemes(self) -> None:
         named = [(block, holders.OF_DDP) for block in self.in_use if block.origin and block.origin.op == BUCKETS]
-        if "torch.distributed.fsdp" in sys.modules:
-            found = [(self.block_of(tensor), variable) for tensor, variable in holders.of_fsdp(self.objects)]
-            named += [(block, variable) for block, variable in found if block]
+        found = [(self.block_of(tensor), variable) for tensor, variable in holders.of_fsdp(self.of_fsdp)]
+        named += [(block, variable) for block, variable in found if block]
         for block, variable in named:
             if not block.is_claimed:
                 root = self.add_root(block.origin or UNKNOWN, replace(variable))
@@ -120,11 +132,13 @@ class Census:
         block = self.in_use[index] if index >= 0 else None
         return block if block and address < block.address + block.entry.size else None
 
-    def keep(self, block: Block | None, keeper: int, root: int, link: Link) -> None:
+    def keep(self, block: Block | None, keeper: int, root: int, link: Link, tensor: Any = None) -> None:
         if block is not None:
             block.kept_by.add(keeper)
             if not block.is_claimed:
                 block.entry.root, block.entry.link = root, link
+            if block.entry.shape is None and is_a(tensor, Tensor):
+                block.entry.shape = shape_of(tensor, block.entry.requested)
 
     def add_root(self, origin: Origin, variable: Variable) -> int:
         self.roots.append(Root(len(self.roots), origin.recorded(), recorded(origin.places[1:]), variable))
@@ -141,12 +155,13 @@ class Census:
                 root = self.add_root(origin, self.describe(trail, reach, origin))
                 handles.append((root, trail))
                 if block and reach == "running_call" and is_for_a_compiled_backward(block):
-                    self.keep(block, root, root, Saved(origin.recorded(), "tensors", retained=False))
+                    self.keep(block, root, root, Saved(origin.recorded(), "tensors", retained=False), trail.value)
                 elif block:
                     seen = trail.value.nbytes if is_a(trail.value, Tensor) else block.entry.requested
-                    self.keep(block, root, root, Buffer(min(seen, block.entry.requested)))
+                    self.keep(block, root, root, Buffer(min(seen, block.entry.requested)), trail.value)
         for root, trail in handles:
-            self.keep(self.block_of(graph.gradient_of(trail.value)), root, root, "Gradient")
+            if (gradient := graph.gradient_of(trail.value)) is not None:
+                self.keep(self.block_of(gradient), root, root, "Gradient", gradient)
         for root, trail in handles:
             self.follow_graph(root, trail.value)
         return handles
@@ -155,31 +170,26 @@ class Census:
         path = path_of(trail, is_the_scripts=reach not in ("running_call", "library"))
         # A library's own names may well be names in the script too.
         has_own_names = reach in ("script", "garbage") or path.steps[0].scope is None
-        set_at = self.where_set(path.steps, origin.places) if has_own_names and path.role == "other" else []
+        set_at = where_set(path.steps, self.hook, origin.places) if has_own_names and path.role == "other" else []
         if path.is_through_a_traceback and reach != "garbage":
             reach = "exception"
         return Variable(path.text, reach, path.role, recorded(set_at or definitions(path.steps)))
 
-    def where_set(self, steps: list[Trail], stack: tuple[Place, ...] = ()) -> list[Place]:
-        """The user's lines that store to the last name on a path for which there are any."""
-        for step in reversed(steps):
-            name = re.search(r"Out\[\d+\]$|\w*$", step.label.removesuffix("']"))
-            scope = step.scope and step.scope.rpartition(".")[2]
-            if name and name[0] and (places := self.hook.where_set(name[0], scope, stack)):
-                return places
-        return []
-
     def follow_graph(self, root: int, value: Any) -> None:
         waiting = [(root, node) for node in graph.nodes_of(value) + graph.nodes_of_gradient(value)]
+        own = []
         while waiting:
             keeper, node = waiting.pop()
             is_new = id(node) not in self.nodes
             number, _ = self.nodes.setdefault(id(node), (-1 - len(self.nodes), node))
             self.edges.append((keeper, number))
             if is_new:
-                self.roots[root].nodes += 1
+                own.append(node)
                 waiting.extend((number, following) for following in graph.next_nodes(node))
                 waiting.extend((number, inner) for inner in self.keep_saved(node, number, root))
+        self.roots[root].nodes = len(own)
+        if own and (place := graph.line_that_sums(own, self.origins)):
+            [self.roots[root].variable.summed_at] = recorded([place])
 
     def keep_saved(self, node: Any, number: int, root: int) -> list[Any]:
         """Returns the further nodes that it holds through Python objects."""
@@ -188,7 +198,7 @@ class Census:
             if (block := self.block_of(tensor)) is not None:
                 # An input that requires a gradient is a leaf too, but is no parameter.
                 as_saved = Saved((block.origin or UNKNOWN).recorded(), slot, retained=False)
-                self.keep(block, number, root, "Leaf" if is_a_parameter(leaf) else as_saved)
+                self.keep(block, number, root, "Leaf" if is_a_parameter(leaf) else as_saved, tensor)
 
         further = []
         by = graph.origin_of(node, self.origins).recorded()
@@ -204,14 +214,17 @@ class Census:
                 # A checkpoint keeps its inputs on a node that backward never comes to.
                 if block and not block.is_claimed and not type(node).__name__.startswith("_NoopSaveInputs"):
                     self.saved.append((visit_to(node), block.entry.requested))
-                self.keep(block, number, root, link)
+                if block and not block.is_claimed:
+                    block.saved_by = type(node).__name__
+                self.keep(block, number, root, link, saved)
                 continue
             for trail in self.walk.handles([Trail(saved, slot)]):
                 block = self.block_of(trail.value)
                 if graph.is_a_checkpoints_input(trail):
-                    self.keep(block, number, root, Saved(replace(by, op="checkpoint"), "tensors", retained=False))
+                    as_an_input = Saved(replace(by, op="checkpoint"), "tensors", retained=False)
+                    self.keep(block, number, root, as_an_input, trail.value)
                 else:
-                    self.keep(block, number, root, link)
+                    self.keep(block, number, root, link, trail.value)
                 further.extend(graph.nodes_of(trail.value))
         return further
 
@@ -220,9 +233,9 @@ class Census:
         if all(block.is_claimed for block in self.in_use):
             return []
         found = []
-        for tensor in [value for value in self.objects if is_a(value, Tensor) and id(value) not in self.walk.seen]:
+        for tensor in self.tensors:
             # Four references are ours: two lists, the loop's variable and the argument.
-            if sys.getrefcount(tensor) > 4:
+            if id(tensor) not in self.walk.seen and sys.getrefcount(tensor) > 4:
                 block = self.block_of(tensor)
                 has_a_new_graph = any(id(node) not in self.nodes for node in graph.nodes_of(tensor))
                 if has_a_new_graph or (block and not block.is_claimed):
@@ -230,42 +243,69 @@ class Census:
         return found
 
     def claim_the_rest(self, orphans: list[Any]) -> None:
-        reachable = garbage.reachable_from_modules()
+        plain = self.walk.plain
+        reachable = bulk.reached_from([sys.modules], plain)
         if any(id(tensor) in reachable for tensor in orphans):
             self.walk.enters_libraries = True
             self.claim(list(variables.of_modules(own=False)), "library")
             self.walk.enters_libraries = False
+        reachable |= bulk.reached_from(self.walk.seen.values(), plain, reachable)
+        if all(id(tensor) in reachable for tensor in orphans):
+            return
 
-        unreached = [value for value in self.objects if id(value) not in reachable and id(value) not in self.walk.seen]
-        ids = set(map(id, unreached))
-        # The garbage may point at anything, and must not be taken for its holder.
+        # What is left may point at anything, and must not be taken for its holder.
         self.walk.is_allowed = lambda value: id(value) not in reachable
-        for group in garbage.starts(unreached):
-            fresh = [start for start in group if id(start.value) not in self.walk.seen]
-            if handles := self.claim(fresh, "garbage"):
-                cycle = self.describe_cycle(garbage.cycle_of(handles[0][1].steps()[0].value, ids))
+        unreached = bulk.by_id(self.objects, plain, reachable)
+        held = garbage.held_from_outside(unreached, self.objects)
+        on_a_stack = garbage.on_a_stack(held)
+        in_use = bulk.reached_from([trail.value for trail in on_a_stack], plain, reachable)
+        generators = garbage.waiting_generators([value for key, value in unreached.items() if key in in_use])
+        self.claim(list(variables.of_frames(generators, own=True)), "script")
+        self.claim([*variables.of_frames(generators, own=False), *on_a_stack], "running_call")
+
+        reachable |= in_use
+        not_collectable = bulk.reached_from(held, plain, reachable)
+        self.claim_garbage(orphans, bulk.by_id(unreached.values(), plain, reachable), not_collectable)
+
+    def claim_garbage(self, orphans: list[Any], unreached: dict[int, Any], not_collectable: set[int]) -> None:
+        lost = [tensor for tensor in orphans if id(tensor) in unreached]
+        for group in garbage.starts(unreached) if lost else []:
+            # Libraries leave much garbage that holds no tensor.
+            if all(id(tensor) in self.walk.seen for tensor in lost):
+                break
+            if not (handles := self.claim([it for it in group if id(it.value) not in self.walk.seen], "garbage")):
+                continue
+            start = handles[0][1].steps()[0]
+            if cycle := cycles.cycle_of(start, unreached):
+                steps = cycle.steps()
+                loop = Loop("".join(step.label for step in steps), recorded(cycles.closing_lines(steps, self.hook)))
                 for root, _ in handles:
-                    self.roots[root].variable.cycle = cycle
+                    self.roots[root].variable.cycle = loop
+            elif id(start.value) in not_collectable:
+                self.note_held_outside(handles)
+
+    def note_held_outside(self, handles: list[tuple[int, Trail]]) -> None:
+        self.held_outside.update(root for root, _ in handles)
+        if any(graph.nodes_of(trail.value) for _, trail in handles):
+            self.beside_a_graph.update(root for root, _ in handles)
 
     def claim_graph_cycles(self) -> None:
         """For tensors that only autograd holds, in a cycle with no Python object in it."""
         if all(block.is_claimed for block in self.in_use):
             return
-        tensors = [value for value in self.objects if is_a(value, Tensor) and id(value) not in self.walk.seen]
+        tensors = [tensor for tensor in self.tensors if id(tensor) not in self.walk.seen]
         tensors = [tensor for tensor in tensors if (block := self.block_of(tensor)) and not block.is_claimed]
         self.walk.is_allowed = lambda value: is_a(value, Tensor)
         leaves = [Trail(tensor, "a leaf") for tensor in tensors if graph.nodes_of_gradient(tensor)]
-        for root, _ in self.claim(leaves, "garbage"):
+        for root, trail in self.claim(leaves, "garbage"):
             path = "its grad has a graph, as after `backward(create_graph=True)`, and that"
-            self.roots[root].variable.cycle = Loop(path, [])
-        self.claim([Trail(tensor, "a tensor with no name") for tensor in tensors if tensor.grad_fn], "garbage")
-
-    def describe_cycle(self, cycle: Trail | None) -> Loop | None:
-        if cycle is None:
-            return None
-        steps = cycle.steps()
-        places = definitions(steps) or self.where_set(steps[:2])
-        return Loop("".join(step.label for step in steps), recorded(places))
+            # The backward that closed the cycle is the one that made the gradient.
+            gradient = self.block_of(graph.gradient_of(trail.value))
+            places = gradient.origin.places[:1] if gradient and gradient.origin else ()
+            self.roots[root].variable.cycle = Loop(path, recorded(places))
+        rest = [tensor for tensor in tensors if (block := self.block_of(tensor)) and not block.is_claimed]
+        nameless = [Trail(tensor, "a tensor with no name") for tensor in rest if tensor.grad_fn]
+        self.note_held_outside(self.claim(nameless, "garbage"))
 
     def capture(self, moment: Moment, counters: list[Counters]) -> Capture:
         def keeper(number: int) -> int:
@@ -299,12 +339,14 @@ def is_for_a_compiled_backward(block: Block) -> bool:
     return running_node() is not None and block.origin is not None and block.origin.op == COMPILED
 
 
-def definitions(steps: list[Trail]) -> list[Place]:
-    """Where the user's own functions on a path are defined, cached ones included."""
-    places = []
-    for step in steps:
-        is_cached = type(step.value).__name__ == "_lru_cache_wrapper"
-        function = step.value.__wrapped__ if is_cached else step.value
-        if is_a(function, FunctionType) and is_own(function.__code__.co_filename):
-            places.append((function.__code__.co_filename, function.__code__.co_firstlineno))
-    return places[-2:]
+def is_fsdps(kind: type) -> bool:
+    return str(vars(kind).get("__module__")).startswith("torch.distributed.fsdp")
+
+
+def shape_of(tensor: Tensor, requested: int) -> Shape | None:
+    """That of the tensor or of its base, whichever has the whole block."""
+    own = local_part(tensor)
+    for candidate in [own, base_of(own)]:
+        if candidate is not None and not candidate.is_nested and candidate.nbytes == requested:
+            return Shape(str(candidate.dtype).removeprefix("torch."), list(candidate.shape))
+    return None

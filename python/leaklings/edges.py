@@ -2,9 +2,9 @@
 
 import gc
 import re
-from collections import deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
-from types import CodeType, FrameType, FunctionType, MethodType, ModuleType, TracebackType
+from types import CodeType, FrameType, FunctionType, GeneratorType, MethodType, ModuleType, TracebackType
 from typing import Any
 
 import torch
@@ -18,6 +18,8 @@ MOST_NAMED_KEYS = 12
 ANY_ITEM = "[*]"
 # These hold no tensor, or are walked as roots of their own.
 LEAVES = (str, bytes, int, float, complex, type(None), range, CodeType, ModuleType, torch.dtype, torch.device)
+COLLECTIONS = (list, tuple, set, frozenset, deque, dict, OrderedDict, defaultdict)
+LONG = 64
 
 Edge = tuple[str, Any]
 
@@ -28,7 +30,11 @@ def is_a(value: Any, kinds: Any) -> bool:
 
 
 def is_node(value: Any) -> bool:
-    return "next_functions" in vars(type(value)) or is_a(value, CustomNode)
+    return is_a_kind_of_node(type(value))
+
+
+def is_a_kind_of_node(kind: type) -> bool:
+    return "next_functions" in vars(kind) or issubclass(kind, CustomNode)
 
 
 def function_name(frame: FrameType) -> str:
@@ -55,6 +61,14 @@ def attributes_of(value: Any) -> dict[str, Any]:
     return attributes if type(attributes) is dict else {}
 
 
+def items_of_a_long_collection(value: Any) -> list[Any]:
+    """In their order, a dictionary's keys after its values. Nothing for any other object."""
+    kind = type(value)
+    if kind not in COLLECTIONS or len(value) < LONG:
+        return []
+    return [*dict.values(value), *dict.keys(value)] if issubclass(kind, dict) else list(value)
+
+
 def edges_of(value: Any) -> Iterator[Edge]:
     if is_a(value, type):
         yield from ((f".{name}", item) for name, item in list(vars(value).items()))
@@ -65,12 +79,26 @@ def edges_of(value: Any) -> Iterator[Edge]:
     elif is_a(value, TracebackType):
         yield from [("", value.tb_frame), ("", value.tb_next)]
     elif is_a(value, FrameType):
-        yield from ((f" → {name} (in {function_name(value)})", item) for name, item in locals_of(value))
+        yield from of_frame(value)
         yield "", value.f_back
+    elif is_a(value, GeneratorType):
+        yield from of_generator(value)
     elif is_saved_tensor(value):
         yield from (("", part) for part in parts_of_saved(value))
     else:
         yield from of_instance(value)
+
+
+def of_frame(frame: FrameType) -> Iterator[Edge]:
+    yield from ((f" → {name} (in {function_name(frame)})", item) for name, item in locals_of(frame))
+
+
+def of_generator(generator: Any) -> Iterator[Edge]:
+    """Its variables, and then what has no name, such as the iterator of its own loop."""
+    named = list(of_frame(generator.gi_frame)) if generator.gi_frame and not generator.gi_running else []
+    yield from named
+    known = {id(item) for _, item in named}
+    yield from (("", item) for item in gc.get_referents(generator) if id(item) not in known)
 
 
 def of_function(function: Any) -> Iterator[Edge]:
@@ -117,8 +145,6 @@ def of_object(value: Any) -> Iterator[Edge]:
     for name in vars(type(value)).get("__slots__", ()):
         if hasattr(slot := vars(type(value)).get(name), "__objclass__") and hasattr(value, name):
             named[id(slot.__get__(value))] = f".{name}"  # type: ignore[union-attr]
-    if frame := getattr(value, "gi_frame", None) if type(value).__name__ == "generator" else None:
-        yield "", frame
     unnamed = " → lru_cache" if type(value).__name__ == "_lru_cache_wrapper" else ""
     known = {id(attributes), *map(id, attributes.values())}
     yield from ((named.get(id(item), unnamed), item) for item in gc.get_referents(value) if id(item) not in known)

@@ -1,30 +1,58 @@
-"""Finds and names the objects that no variable reaches, and the cycles that keep them alive."""
+"""Finds and names the objects that no variable reaches, and tells garbage from what running code holds."""
 
 import gc
 import sys
-from collections import deque
-from types import FrameType, FunctionType
+from collections import Counter
+from types import FrameType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .edges import edges_of, function_name, is_a, is_node
-from .graph import nodes_of
+from . import bulk
+from .cycles import cycle_of
+from .edges import function_name, is_a, is_node
 from .places import is_own, is_own_module
 from .torch_internals import CustomNode
 from .walk import Trail
 
 
-def reachable_from_modules() -> set[int]:
-    """The ids of all that any module reaches. It makes no paths, so it is many times quicker than a walk."""
-    seen: set[int] = set()
-    frontier: list[Any] = [sys.modules]
-    while frontier:
-        fresh = {id(value): value for value in gc.get_referents(*frontier)}
-        frontier = [fresh[key] for key in fresh.keys() - seen]
-        seen.update(fresh)
-    return seen
+def held_from_outside(unreached: dict[int, Any], all_objects: list[Any]) -> list[Any]:
+    """Those with more references than they give one another, which is the collector's own test.
+
+    The rest of their references are in C++, or on the stack of a running function.
+    """
+    inside = Counter(map(id, gc.get_referents(*unreached.values())))
+    # Nothing else refers to this one, so its count is that of our own references to each.
+    all_objects.append([])
+    unreached[0] = all_objects[-1]
+    counts = dict(zip(unreached, map(sys.getrefcount, unreached.values())))
+    del unreached[0]
+    ours = counts.pop(0)
+    held = [unreached[key] for key, count in counts.items() if count > ours + inside.get(key, 0)]
+    # The census has further lists of tensors, so their counts say nothing.
+    return [value for value in held if not is_a(value, Tensor)]
+
+
+def on_a_stack(held: list[Any]) -> list[Trail]:
+    """Of what is held from outside, what a running statement has. Autograd keeps nothing of these kinds."""
+    trails = []
+    for value in held:
+        if hasattr(type(value), "__next__"):
+            trails.append(Trail(value, "a running loop's iterator"))
+        elif type(value) is MethodType and getattr(value.__func__, "__name__", "") == "__exit__":
+            trails.append(Trail(value.__self__, f"with {type(value.__self__).__name__}"))
+        elif type(value) is list:
+            trails.append(Trail(value, "a list that is being built"))
+        # Its hooks are in dictionaries.
+        elif type(value) is dict and not any(map(callable, value.values())):
+            trails.append(Trail(value, "a dictionary that is being built"))
+    return trails
+
+
+def waiting_generators(objects: list[Any]) -> list[FrameType]:
+    generators = bulk.of_kinds(objects, lambda kind: kind is GeneratorType)
+    return [it.gi_frame for it in generators if it.gi_frame and not it.gi_running]
 
 
 def rank(value: Any) -> int | None:
@@ -52,32 +80,15 @@ def name_of(value: Any) -> str:
     return type(value).__name__
 
 
-def starts(garbage: list[Any]) -> list[list[Trail]]:
+def starts(garbage: dict[int, Any]) -> list[list[Trail]]:
     """Groups of objects to walk from, in turn. Those on a cycle go before those that hang from it."""
-    ids = set(map(id, garbage))
     by_name: dict[tuple[int, str], list[Trail]] = {}
-    for value in garbage:
+    for value in garbage.values():
         if (place := rank(value)) is not None:
             by_name.setdefault((place, name_of(value)), []).append(Trail(value, name_of(value)))
 
     def order(key: tuple[int, str]) -> tuple[bool, bool, int]:
         is_telling = key[0] <= 2
-        return not is_telling, not is_telling or cycle_of(by_name[key][0].value, ids) is None, key[0]
+        return not is_telling, not is_telling or cycle_of(by_name[key][0], garbage) is None, key[0]
 
     return [by_name[key] for key in sorted(by_name, key=order)]
-
-
-def cycle_of(start: Any, garbage: set[int]) -> Trail | None:
-    """The shortest way from an object back to itself, if Python's references show one."""
-    seen = set()
-    waiting = deque([Trail(start, name_of(start))])
-    while waiting:
-        trail = waiting.popleft()
-        nodes = [(".grad_fn", node) for node in nodes_of(trail.value)] if is_a(trail.value, Tensor) else []
-        for label, value in [*nodes, *edges_of(trail.value)]:
-            if value is start:
-                return Trail(value, label, trail)
-            if id(value) in garbage and id(value) not in seen:
-                seen.add(id(value))
-                waiting.append(Trail(value, label, trail))
-    return None

@@ -1,5 +1,6 @@
 """Autograd's own references, which Python's collector cannot see."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,13 +10,14 @@ from torch import Tensor
 from . import cudnn, variables
 from .edges import attributes_of, is_a
 from .origins import Origins
-from .places import COMPILED, COMPILED_FUNCTION, Origin
+from .places import COMPILED, COMPILED_FUNCTION, Origin, Place
 from .torch_internals import (
     CAN_PEEK,
     CHECKPOINT_INPUTS,
     CHECKPOINT_NODES,
     CustomNode,
     base_of,
+    makes_one_number,
     number_of,
     saved_in,
     saved_slots,
@@ -33,6 +35,8 @@ SLOT_NAMES = {
     "other": "second input",
 }
 MOST_NODES_TO_AN_OP = 10
+# With fewer additions, a line is more likely the sum of one loss's terms.
+LEAST_SUMS = 3
 # Counting nodes at every step must stay quick, even if a variable holds a whole data set.
 MOST_OBJECTS_FOR_A_COUNT = 30_000
 
@@ -93,6 +97,13 @@ def saved_by(node: Any, origins: Origins) -> Iterator[tuple[str, Any]]:
     names = SLOT_NAMES | cudnn.SLOT_NAMES.get(kind.__name__, {})
     for slot in saved_slots(kind):
         yield from ((names.get(slot, slot), value) for value in saved_in(node, slot))
+
+
+def line_that_sums(nodes: list[Any], origins: Origins) -> Place | None:
+    """The line that has joined many graphs into this one, as `loss = loss + part` does."""
+    sums = [node for node in nodes if type(node).__name__ == "AddBackward0" and makes_one_number(node)]
+    lines = Counter(place for node in sums for place in origin_of(node, origins).places[:1])
+    return next((place for place, count in lines.most_common(1) if count >= LEAST_SUMS), None)
 
 
 def is_a_checkpoints_input(trail: Trail) -> bool:

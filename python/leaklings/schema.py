@@ -196,6 +196,7 @@ class Variable:
     set_at: list[Place] = field(default_factory=list)
     cycle: Loop | None = None
     collectable: bool | None = None
+    summed_at: Place | None = None
 
 
 # `capture.rs`
@@ -233,6 +234,12 @@ Link = Buffer | Saved | Literal["Gradient", "Leaf", "Workspace", "None"]
 
 
 @dataclass
+class Shape:
+    dtype: str
+    sizes: list[int]
+
+
+@dataclass
 class Block:
     offset: int
     size: int
@@ -241,6 +248,7 @@ class Block:
     root: int | None = None
     link: Link = "None"
     kept_by: list[int] = field(default_factory=list)
+    shape: Shape | None = None
 
 
 @dataclass
@@ -266,10 +274,19 @@ class Action:
 
 
 @dataclass
+class Stream:
+    is_default: bool
+    made_at: Place | None
+    reserved: int = 0
+    cached: int = 0
+
+
+@dataclass
 class DeviceCapture:
     counters: Counters
     segments: list[Segment]
     history: list[Action] | None = None
+    streams: list[Stream] = field(default_factory=list)
 
 
 @dataclass

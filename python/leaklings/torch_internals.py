@@ -191,6 +191,11 @@ def number_of(node: Any) -> int:
         return -1
 
 
+def makes_one_number(node: Any) -> bool:
+    """Whether the op of this node gave a single number, as a loss is."""
+    return all(size == 1 for size in node._input_metadata[0].shape)
+
+
 @cache
 def saved_slots(node_type: type) -> list[str]:
     """Such as `self` and `mat2`."""
@@ -229,6 +234,11 @@ def device_count() -> int:
 
 def once_cuda_is_initialised(function: Callable[[], None]) -> None:
     torch.cuda._lazy_call(function)
+
+
+def on_each_failed_allocation(function: Callable[..., None]) -> None:
+    """The allocator calls it before it raises the error. That cannot be undone."""
+    torch._C._cuda_attach_out_of_memory_observer(function)
 
 
 def start_history() -> None:

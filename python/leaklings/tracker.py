@@ -48,7 +48,7 @@ class Tracker:
         self.meter = Meter(patches)
         self.origins = Origins(patches)
         self.workspaces = Workspaces(self.meter)
-        self.captures = Captures(self.meter, self.origins, hook, lambda capture: self.observer.annotate(capture))
+        self.captures = Captures(self.meter, self.origins, hook, patches, lambda it: self.observer.annotate(it))
         self.is_watching = True
         # Without it, what another of `DataParallel`'s threads allocates would be put down to this op.
         self.one_op_at_a_time = threading.RLock()

@@ -33,6 +33,7 @@ class ExerciseObserver(Observer):
         self.capacities = settings.capacities
         self.record = record
         self.meter = session.tracker.meter
+        self.failures = session.tracker.captures.failures
         self.witness = Witness(session.patches)
         self.gauges = Gauges(self.meter, len(self.capacities), session.patches)
         self.cache_switch = CacheSwitch(session.patches)
@@ -122,8 +123,8 @@ class ExerciseObserver(Observer):
 
     def describe_oom(self, call: Call, error: BaseException) -> str:
         device, size = failed_allocation(error)
-        counters = self.meter.peek()[device]
-        sizes = [size, counters.allocated, counters.reserved - counters.allocated, self.capacities[device]]
+        in_use = self.failures.allocated(device)
+        sizes = [size, in_use, self.meter.peek()[device].reserved - in_use, self.capacities[device]]
         wanted, allocated, unusable, capacity = (f"{size / 2**20:.2f} MiB" for size in sizes)
         return (
             f"{call.op.name.strip('_')}: it tried to allocate {wanted}, with {allocated} allocated "

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from leaklings.walk import Trail, Walk, path_of
+from leaklings.walk import BATCH, Trail, Walk, path_of
 
 Batch = namedtuple("Batch", "inputs")
 
@@ -80,3 +80,19 @@ def test_only_the_probes_own_objects_are_passed_over(module, found):
     held = type("Holder", (), {"__module__": module})()
     held.x = torch.ones(1)
     assert paths(held=held) == found
+
+
+@pytest.mark.parametrize("row", [lambda n: {"tokens": [n]}, lambda n: (n, [n]), str, lambda n: Slotted([n])])
+def test_a_data_set_is_passed_over_but_for_the_part_with_a_tensor(row):
+    rows = [row(n) for n in range(50 * BATCH)]
+    rows.insert(20 * BATCH, {"x": torch.ones(1)})
+    walk = Walk()
+    assert paths(walk, rows=rows, index=dict(enumerate(rows[:BATCH]))) == ["rows[*]['x']"]
+    assert len(walk.seen) < 5 * BATCH
+
+
+def test_what_all_rows_share_is_visited_once():
+    owner = SimpleNamespace(weight=torch.ones(1))
+    walk = Walk()
+    assert paths(walk, rows=[Slotted(owner) for _ in range(50 * BATCH)]) == ["rows[*].output.weight"]
+    assert len(walk.seen) < 2 * BATCH

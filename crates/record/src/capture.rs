@@ -3,6 +3,7 @@
 use crate::script::Variable;
 use crate::{Counters, Moment};
 use serde::{Deserialize, Serialize};
+use std::fmt;
 
 /// An op, and the line that called it. The file is empty if no line of the user's did.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -10,6 +11,11 @@ pub struct Origin {
     pub file: String,
     pub line: u32,
     pub op: String,
+}
+
+impl Origin {
+    /// The op of what a long run has made between the steps that it watched. The line is the loop's.
+    pub const NOT_WATCHED: &str = "a step that was not watched";
 }
 
 /// Every handle and every block at one moment.
@@ -90,6 +96,20 @@ pub struct DeviceCapture {
     /// All that the allocator did up to now, if that was asked for.
     #[serde(default)]
     pub history: Vec<Action>,
+    /// In PyTorch, those that own any of the segments.
+    #[serde(default)]
+    pub streams: Vec<Stream>,
+}
+
+/// A CUDA stream. A segment serves only the stream that it was reserved for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stream {
+    pub is_default: bool,
+    /// The user's line, if one made it.
+    pub made_at: Option<Place>,
+    pub reserved: u64,
+    /// How much of that is not allocated.
+    pub cached: u64,
 }
 
 impl DeviceCapture {
@@ -141,6 +161,22 @@ pub struct Block {
     pub link: Link,
     /// All the keepers that hold it directly.
     pub kept_by: Vec<usize>,
+    /// In PyTorch, that of a tensor that fills it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<Shape>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Shape {
+    /// As in `bfloat16`.
+    pub dtype: String,
+    pub sizes: Vec<u64>,
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {:?}", self.dtype, self.sizes)
+    }
 }
 
 /// How a root reaches a block.

@@ -106,8 +106,18 @@ pub struct Variable {
     pub set_at: Vec<Place>,
     /// For garbage: its cycle, if Python's own references show one.
     pub cycle: Option<Loop>,
-    /// For garbage: whether it was gone after Python's collector had run.
+    /// For garbage: whether it was gone after Python's collector had run. With no `cycle` either, it
+    /// is no garbage: something outside Python holds it.
     pub collectable: Option<bool>,
+    /// The line that has joined many graphs into this tensor's, as `loss = loss + part` does.
+    pub summed_at: Option<Place>,
+}
+
+impl Variable {
+    /// Whether it is on a cycle, or hangs from one.
+    pub fn is_kept_by_a_cycle(&self) -> bool {
+        self.reach == Reach::Garbage && (self.cycle.is_some() || self.collectable.is_some())
+    }
 }
 
 /// Where a path begins.

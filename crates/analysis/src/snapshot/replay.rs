@@ -300,6 +300,7 @@ fn add_block(
         root: Some(roots.len()),
         link: Link::Buffer { seen: live.requested },
         kept_by: Vec::new(),
+        shape: None,
     });
     let id = roots.len() as u64;
     roots.push(Root {
@@ -325,6 +326,7 @@ fn add_hole(segment: &mut Segment, end: u64) {
             root: None,
             link: Link::None,
             kept_by: Vec::new(),
+            shape: None,
         });
     }
 }

@@ -15,6 +15,7 @@ pub fn take(moment: Moment, devices: &[Device]) -> (Capture, Examined) {
         counters: crate::counters(device.memory_stats()),
         segments: inspect::segments(device).iter().map(|own| segment(own, holds)).collect(),
         history: Vec::new(),
+        streams: Vec::new(),
     };
     let mut callbacks = BTreeMap::new();
     for registered in inspect::callbacks() {
@@ -63,6 +64,7 @@ fn segment(
             root: hold.and_then(|hold| hold.root),
             link,
             kept_by: hold.map(|hold| hold.kept_by.clone()).unwrap_or_default(),
+            shape: None,
         }
     };
     Segment {
