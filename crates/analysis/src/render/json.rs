@@ -28,6 +28,7 @@ pub fn job(report: &Report<'_>) -> Value {
         "text": report.lines().iter().map(Line::text).collect::<Vec<_>>(),
         "explanation": diagnosis.explanation().map(explained),
         "peak_split": diagnosis.split(),
+        "needed": diagnosis.needed().map(explained),
         "lesson": report.lesson,
         "simulated": is_simulated,
         "caveats": diagnosis.script.as_ref().map_or(&[][..], |script| &script.caveats),
@@ -56,6 +57,7 @@ pub fn explained(explanation: &Explanation) -> Value {
         "counters": explanation.on_device().counters,
         "holders": explanation.holders,
         "segments": explanation.on_device().segments.iter().map(segment).collect::<Vec<_>>(),
+        "streams": explanation.on_device().streams,
         "host_heap": explanation.heap,
     })
 }

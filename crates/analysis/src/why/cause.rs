@@ -1,10 +1,11 @@
 //! The kind of mistake that an explanation points to, so that the book's lesson on it can be named.
 
-use super::{Explanation, Holder, How, Part};
-use crate::findings::Counter;
+use super::{Diagnosis, Explanation, Holder, How, Part, outlier};
+use crate::findings::{Counter, Verdict};
 use record::Moment;
 use record::script::{Reach, Role};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 /// A page of the book claims one with a line such as `<!-- teaches: chained_graph -->`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,7 @@ pub enum Cause {
     NamedActivation,
     GrowingSizes,
     Fragmentation,
+    /// One step is, after smaller ones that fit.
     TooLarge,
 }
 
@@ -50,26 +52,43 @@ impl Cause {
             explanation.finding.as_ref().and_then(|finding| Some(finding.measure?.counter));
         let mut suspects = explanation.holders.iter().filter(|holder| holder.suspect);
         match (explanation.moment, counter) {
-            (_, Some(Counter::HostHeap)) => Some(Self::HostCache),
-            (_, Some(Counter::Reserved)) => Some(Self::GrowingSizes),
+            (_, Some(Counter::HostHeap)) => {
+                let path = explanation.heap.first()?.path.as_ref()?;
+                path.to_lowercase().contains("cache").then_some(Self::HostCache)
+            }
+            (_, Some(Counter::Reserved)) => {
+                has_outgrown_segments(explanation).then_some(Self::GrowingSizes)
+            }
             (Moment::AfterStep { .. } | Moment::End, _) => {
                 let largest = suspects.next()?;
                 Self::of_path(largest).or_else(|| Self::of_growth(largest))
-            }
-            (Moment::OutOfMemory, _) => {
-                let otherwise =
-                    if explanation.is_fragmented() { Self::Fragmentation } else { Self::TooLarge };
-                Self::of_peak(explanation)
-                    .filter(|it| *it != Self::NamedActivation)
-                    .or(Some(otherwise))
             }
             _ => Self::of_peak(explanation),
         }
     }
 
+    pub fn of_oom(diagnosis: &Diagnosis, oom: &Explanation) -> Option<Self> {
+        // Each step has some named results at any moment, so those do not explain why one ran out.
+        let of_holders = |it| Self::of_peak(it).filter(|cause| *cause != Self::NamedActivation);
+        if let Some(cause) = of_holders(oom) {
+            return Some(cause);
+        }
+        if diagnosis.is_fragmented() {
+            return (!oom.is_spread_over_streams()).then_some(Self::Fragmentation);
+        }
+        let grows = diagnosis.findings.iter().any(|finding| finding.verdict == Verdict::Grows);
+        let wanted = oom.on_device().counters.allocated + oom.capture.bytes_wanted();
+        let is_one_step = outlier::follows_far_smaller_steps(&diagnosis.curve, oom.device, wanted);
+        diagnosis
+            .needed()
+            .and_then(of_holders)
+            .or((is_one_step && !grows).then_some(Self::TooLarge))
+    }
+
     fn of_path(holder: &Holder) -> Option<Self> {
         let variable = holder.variable.as_ref()?;
         Some(match variable.reach {
+            Reach::Garbage if !variable.is_kept_by_a_cycle() => return None,
             Reach::Garbage if holder.never_dropped || variable.path.contains("'s ctx") => {
                 Self::GraphCycle
             }
@@ -122,6 +141,13 @@ impl Explanation {
     pub fn has_needless_graph(&self) -> bool {
         self.capture.unused_saved_bytes > notable_bytes(self)
     }
+}
+
+/// Requests that grow leave a trail of segments, each of another size.
+fn has_outgrown_segments(explanation: &Explanation) -> bool {
+    let large = explanation.on_device().segments.iter().filter(|segment| !segment.small);
+    let sizes = BTreeSet::from_iter(large.map(|segment| segment.size));
+    sizes.len() >= 3 && !explanation.is_spread_over_streams()
 }
 
 fn notable_bytes(explanation: &Explanation) -> u64 {

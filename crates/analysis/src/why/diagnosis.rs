@@ -1,7 +1,9 @@
 //! All that is found out about a user's own job, from its script or from a snapshot of it.
 
 use super::question::peak;
-use super::{Cause, Explanation, HeapGrowth, Question, Ranks, Split, Trial, explain};
+use super::{
+    Cause, Explanation, HeapGrowth, Question, Ranks, Split, Trial, explain, explain_the_peak,
+};
 use crate::findings::{Counter, Finding, Verdict, without_reference};
 use record::script::{Ending, Script};
 use record::{Curve, Moment, Record};
@@ -79,7 +81,7 @@ impl Diagnosis {
         };
         Self {
             segments: segments.filter(|_| !problem.as_ref().is_some_and(about_segments)),
-            peak: at(peak(&record.curve, Counter::Allocated, device)),
+            peak: explain_the_peak(&record),
             curve: record.curve,
             script: record.script,
             name,
@@ -106,13 +108,47 @@ impl Diagnosis {
     }
 
     pub fn cause(&self) -> Option<Cause> {
-        Cause::of(self.explanation()?)
+        match self.oom() {
+            Some(oom) => Cause::of_oom(self, oom),
+            None => Cause::of(self.explanation()?),
+        }
     }
 
-    /// Of the peak, or of the moment when memory ran out. A snapshot does not say what a block is for.
+    /// The moment when memory ran out, if that is what is wrong.
+    pub fn oom(&self) -> Option<&Explanation> {
+        self.problem.as_ref().filter(|it| it.moment == Moment::OutOfMemory)
+    }
+
+    /// For a job that ran out, its peak in a run with no limit.
+    pub fn needed(&self) -> Option<&Explanation> {
+        let Input::Script { trial: Some(trial), .. } = &self.input else { return None };
+        trial.needed.as_deref()
+    }
+
+    /// Whether the job's tensors alone would fill the room that it has; `None` if no run got through.
+    pub fn is_too_large(&self) -> Option<bool> {
+        let Input::Script { trial: Some(trial), .. } = &self.input else { return None };
+        Some(trial.whole?.allocated > trial.budget.room().usual)
+    }
+
+    /// Whether it ran out only because its free memory was in pieces.
+    pub fn is_fragmented(&self) -> bool {
+        self.oom().is_some_and(|oom| {
+            let device = oom.on_device();
+            // Any full device has some free pieces. With the job's peak unknown, they must be a notable share.
+            let is_nearly_full = device.free_bytes() < device.counters.reserved / 10;
+            oom.is_fragmented() && !self.is_too_large().unwrap_or(is_nearly_full)
+        })
+    }
+
+    /// The moment that `split` is of: the peak that the job needs, or else when memory ran out.
+    pub fn split_moment(&self) -> Option<&Explanation> {
+        // A snapshot does not say what a block is for.
+        self.script.as_ref().and(self.needed().or(self.peak.as_ref()).or(self.oom()))
+    }
+
     pub fn split(&self) -> Option<Split> {
-        let oom = self.problem.as_ref().filter(|it| it.moment == Moment::OutOfMemory);
-        self.script.as_ref().and(self.peak.as_ref().or(oom)).map(Split::of)
+        self.split_moment().map(Split::of)
     }
 
     pub fn summary(&self) -> Summary {

@@ -1,11 +1,11 @@
 //! From the capture of one moment to the holders of its memory.
 
-use super::{Global, HeapGrowth, Holder, Question, globals, heap, holders};
-use crate::findings::{Counter, Finding, Thirds};
+use super::question::peak;
+use super::{Global, HeapGrowth, Holder, Question, globals, growth, heap, holders, outlier};
+use crate::findings::{Counter, Finding, Thirds, without_reference};
 use record::{
     Block, Capture, DeviceCapture, Framework, Link, Moment, Record, Segment, TeardownReport,
 };
-use std::collections::BTreeMap;
 
 pub struct Explanation {
     /// What is being explained; `None` when nothing about the memory is wrong.
@@ -16,6 +16,8 @@ pub struct Explanation {
     pub holders: Vec<Holder>,
     /// For the host heap: what one step left there, by line.
     pub heap: Vec<HeapGrowth>,
+    /// At the peak of a step that is far larger than the others, the peak of a usual one.
+    pub usual: Option<Box<Explanation>>,
 }
 
 impl Explanation {
@@ -28,6 +30,15 @@ impl Explanation {
         let device = self.on_device();
         let free = device.free_bytes();
         free >= self.capture.bytes_wanted() && free >= 2 * device.largest_hole()
+    }
+
+    /// Whether much of what is reserved lies in the caches of streams besides the two fullest. A job
+    /// may well have one stream for its work, and one for its copies.
+    pub fn is_spread_over_streams(&self) -> bool {
+        let device = self.on_device();
+        let mut cached = Vec::from_iter(device.streams.iter().map(|stream| stream.cached));
+        cached.sort_unstable();
+        cached.iter().rev().skip(2).sum::<u64>() > device.counters.reserved / 4
     }
 }
 
@@ -48,47 +59,35 @@ pub fn explain(record: &Record, question: Question, globals: &[Global]) -> Optio
     for holder in &mut holders {
         holder.globals = globals::holding(holder, globals);
     }
-    if let Some(earlier) = earlier_step(record, moment) {
-        let at_first = holders::fold(earlier, device, &TeardownReport::default());
-        suspect_the_growing(&mut holders, &at_first);
+    let earlier = earlier_steps(record, moment);
+    if let (Moment::AfterStep { step }, Some((first, _))) = (moment, earlier.first()) {
+        let fold = |(_, it): &(_, &Capture)| holders::fold(it, device, &TeardownReport::default());
+        let earlier = Vec::from_iter(earlier.iter().map(fold));
+        let measure = finding.as_ref().and_then(|finding| finding.measure);
+        growth::suspect_the_growing(&mut holders, &earlier, step - first, measure, &record.curve);
     }
     let heap_growth = Thirds::of(Counter::HostHeap, &record.curve, 0).per_step() as u64;
     let heap = heap::fold(&capture.heap, heap_growth);
-    Some(Explanation { finding, moment, device, capture, holders, heap })
+    Some(Explanation { finding, moment, device, capture, holders, heap, usual: None })
 }
 
-fn earlier_step(record: &Record, moment: Moment) -> Option<&Capture> {
-    let Moment::AfterStep { step: later } = moment else { return None };
-    record
-        .captures
-        .iter()
-        .find(|it| matches!(it.moment, Moment::AfterStep { step } if step < later))
+/// That of a job, on its fullest device.
+pub fn explain_the_peak(record: &Record) -> Option<Explanation> {
+    let device = without_reference::fullest_device(&record.curve);
+    let at = |moment| explain(record, Question { finding: None, moment, device }, &[]);
+    let usual = outlier::usual_peak(&record.curve, device).and_then(at).map(Box::new);
+    Some(Explanation { usual, ..at(peak(&record.curve, Counter::Allocated, device))? })
 }
 
-/// Of a growing run's holders, only those that keep more than they did after an early step matter.
-fn suspect_the_growing(holders: &mut [Holder], at_first: &[Holder]) {
-    // In Rust by where they were made: where they were kept is known only for the later moment.
-    let name = |holder: &Holder| match &holder.variable {
-        Some(variable) => variable.path.clone(),
-        None => format!("{:?} {:?}", holder.origin, holder.callers),
-    };
-    let totals = |holders: &[Holder]| {
-        let mut totals = BTreeMap::<_, (u64, u64, usize)>::new();
-        for holder in holders {
-            let total = totals.entry(name(holder)).or_default();
-            total.0 += holder.bytes;
-            total.1 += holder.nodes;
-            total.2 += holder.handles;
-        }
-        totals
-    };
-    let before = totals(at_first);
-    let after = totals(holders);
-    for holder in holders {
-        let (bytes, nodes, handles) = before.get(&name(holder)).copied().unwrap_or_default();
-        holder.suspect = after[&name(holder)].0 > bytes || after[&name(holder)].1 > nodes;
-        holder.gains_handles = after[&name(holder)].2 > handles;
-    }
+/// The captures after earlier steps, each with its step, in their order.
+fn earlier_steps(record: &Record, moment: Moment) -> Vec<(usize, &Capture)> {
+    let Moment::AfterStep { step: later } = moment else { return Vec::new() };
+    let mut earlier = Vec::from_iter(record.captures.iter().filter_map(|it| match it.moment {
+        Moment::AfterStep { step } if step < later => Some((step, it)),
+        _ => None,
+    }));
+    earlier.sort_by_key(|(step, _)| *step);
+    earlier
 }
 
 /// The probe captures when an op has returned, and has already freed the scratch that made the peak.
@@ -109,6 +108,7 @@ fn with_scratch(capture: &mut Capture, device: usize) -> Capture {
         root: None,
         link: Link::None,
         kept_by: Vec::new(),
+        shape: None,
     };
     if size > 0 {
         copy.devices[device].segments.push(Segment {

@@ -1,9 +1,10 @@
 //! Whether a job fits a card. Part of a card goes to the CUDA context, whose size is an estimate.
 
-use super::{Diagnosis, Input};
+use super::{Diagnosis, Explanation, Input};
 use crate::findings::{Counter, Verdict, without_reference};
 use record::{Curve, Moment, format_bytes};
 use serde::Serialize;
+use std::sync::Arc;
 
 /// The memory that a job is held against.
 #[derive(Clone, Debug)]
@@ -92,6 +93,8 @@ pub struct Trial {
     pub ran_out: bool,
     /// Of a run that got through: that one, or else one with no limit.
     pub whole: Option<Peak>,
+    /// If it ran out, what holds the memory at the peak of the run with no limit.
+    pub needed: Option<Arc<Explanation>>,
     /// Whether a run with the [room in doubt](Self::room_in_doubt) ended otherwise.
     pub is_close: bool,
 }

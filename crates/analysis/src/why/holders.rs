@@ -3,7 +3,9 @@
 use super::Global;
 use super::sharing::Sharing;
 use record::script::{Reach, Variable};
-use record::{Block, Capture, Link, Origin, Place, RetainerPath, Root, TeardownReport, Within};
+use record::{
+    Block, Capture, Link, Origin, Place, RetainerPath, Root, Shape, TeardownReport, Within,
+};
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -33,6 +35,8 @@ pub struct Holder {
     pub never_dropped: bool,
     /// Whether this is part of what the finding is about.
     pub suspect: bool,
+    /// Where growth is explained, the bytes that it has gained since an early step.
+    pub gain: Option<u64>,
     /// Whether there are more handles than at an early step. If not, it is their graph that grows.
     #[serde(skip)]
     pub gains_handles: bool,
@@ -50,7 +54,7 @@ pub struct Cycle {
 
 impl Cycle {
     fn of_garbage(variable: &Variable, origin: &Origin) -> Option<Self> {
-        (variable.reach == Reach::Garbage).then(|| Self {
+        variable.is_kept_by_a_cycle().then(|| Self {
             role: "object".to_owned(),
             name: variable.cycle.as_ref().map(|cycle| cycle.path.clone()),
             origin: origin.clone(),
@@ -79,6 +83,31 @@ pub struct Part {
     pub sizes: BTreeMap<u64, usize>,
     /// For a tensor's own buffers, how much of them the tensors see.
     pub seen: u64,
+    /// Those that are known, with the most bytes first.
+    pub shapes: Vec<Tensors>,
+}
+
+/// Blocks of one shape.
+#[derive(Clone, Serialize)]
+pub struct Tensors {
+    #[serde(flatten)]
+    pub shape: Shape,
+    pub blocks: usize,
+    pub bytes: u64,
+}
+
+/// One entry for each shape, with the most bytes first.
+fn by_shape(all: impl Iterator<Item = Tensors>) -> Vec<Tensors> {
+    let mut totals = BTreeMap::<Shape, (usize, u64)>::new();
+    for Tensors { shape, blocks, bytes } in all {
+        let total = totals.entry(shape).or_default();
+        *total = (total.0 + blocks, total.1 + bytes);
+    }
+    let totals =
+        totals.into_iter().map(|(shape, (blocks, bytes))| Tensors { shape, blocks, bytes });
+    let mut totals = Vec::from_iter(totals);
+    totals.sort_by_key(|it| std::cmp::Reverse(it.bytes));
+    totals
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -167,6 +196,18 @@ pub fn fold(capture: &Capture, device: usize, teardown: &TeardownReport) -> Vec<
     holders
 }
 
+impl Holder {
+    /// Whether it is only the temporaries of the call that is running.
+    pub fn is_temporary(&self) -> bool {
+        self.within == Within::RunningCall
+    }
+
+    /// How much it has to do with what is being explained.
+    pub fn weight(&self) -> u64 {
+        self.gain.unwrap_or(self.bytes)
+    }
+}
+
 impl Key<'_> {
     fn held_in(&self) -> Vec<String> {
         match self {
@@ -214,6 +255,7 @@ impl Part {
         self.blocks += other.blocks;
         self.bytes += other.bytes;
         self.seen += other.seen;
+        self.shapes = by_shape(self.shapes.iter().chain(&other.shapes).cloned());
         for (&size, blocks) in &other.sizes {
             *self.sizes.entry(size).or_default() += blocks;
         }
@@ -233,6 +275,9 @@ impl Part {
             bytes: 0,
             sizes: BTreeMap::new(),
             seen: 0,
+            shapes: by_shape(blocks.iter().filter_map(|(block, _)| {
+                Some(Tensors { shape: block.shape.clone()?, blocks: 1, bytes: block.requested })
+            })),
         };
         for (block, _) in blocks {
             part.bytes += block.requested;
@@ -266,7 +311,10 @@ impl Group<'_> {
         let largest =
             blocks.max_by_key(|(block, _)| block.requested).and_then(|(block, _)| block.root);
         let typical = largest.and_then(|index| capture.roots.get(index)).or(roots().next());
-        let variable = typical.and_then(|root| root.variable.clone());
+        let mut variable = typical.and_then(|root| root.variable.clone());
+        if let Some(variable) = &mut variable {
+            variable.summed_at = roots().find_map(|root| root.variable.as_ref()?.summed_at.clone());
+        }
         let is_beyond_the_collector =
             variable.as_ref().is_some_and(|it| it.collectable == Some(false));
         Holder {
@@ -284,6 +332,7 @@ impl Group<'_> {
             never_dropped: is_beyond_the_collector
                 || roots().any(|root| fates.survivors.contains(&root.id)),
             suspect: true,
+            gain: None,
             gains_handles: false,
             parts,
         }

@@ -9,22 +9,26 @@ mod diagnosis;
 mod explain;
 mod fit;
 mod globals;
+mod growth;
 mod heap;
 mod holders;
+mod outlier;
 mod question;
 mod ranks;
 mod sharing;
 mod split;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tests_of_jobs;
 
 pub use cause::{Cause, Lesson};
 pub use diagnosis::{Diagnosis, Input, Timeline};
-pub use explain::{Explanation, explain};
+pub use explain::{Explanation, explain, explain_the_peak};
 pub use fit::{Answer, Budget, Estimate, Fit, Peak, Trial};
 pub use globals::{Global, GlobalKind};
 pub use heap::HeapGrowth;
-pub use holders::{Cycle, Holder, How, Part};
+pub use holders::{Cycle, Holder, How, Part, Tensors};
 pub use question::{Question, request_for_job};
 pub use ranks::{Guest, OneRank, Ranks, guests};
 pub use split::Split;

@@ -52,6 +52,7 @@ pub fn request_for_job(record: &Record) -> CaptureRequest {
     if without_reference::cache_matters(curve, device) {
         moments.push(peak(curve, Counter::Reserved, device));
     }
+    moments.extend(super::outlier::usual_peak(curve, device));
     if grows {
         let last = curve.last_step();
         moments.extend([last / 3, last].map(|step| Moment::AfterStep { step }));

@@ -62,6 +62,7 @@ fn capture(losses: usize) -> Capture {
         root,
         link,
         kept_by: Vec::from_iter(root),
+        shape: None,
     };
     let handle = |id, line, nodes| Root {
         id,

@@ -4,8 +4,9 @@ use super::Probe;
 use super::records::Process;
 use super::run::{Plan, Run};
 use crate::cards::{self, Card};
-use analysis::why::{Budget, Estimate, Trial, guests};
+use analysis::why::{Budget, Estimate, Trial, explain_the_peak, guests};
 use anyhow::Result;
+use std::sync::Arc;
 
 /// For the run that finds out how much would be enough.
 const AMPLE_CAPACITY: u64 = 4 << 40;
@@ -27,19 +28,33 @@ impl Probe {
         let mut whole = run.has_got_through().then(|| run.peak());
         let Some(budget) = plan.budget.clone() else {
             let budget = budget_of_the_real_gpu(run).filter(|_| !self.is_simulated);
-            return Ok(budget.map(|budget| Trial { budget, ran_out, whole, is_close: false }));
+            return Ok(budget.map(|budget| Trial {
+                budget,
+                ran_out,
+                whole,
+                needed: None,
+                is_close: false,
+            }));
         };
 
-        let with_room = |room| self.run(&Plan { room: Some(room), ..plan.clone() });
+        let with_room = |room| Plan { room: Some(room), ..plan.clone() };
+        let mut needed = None;
         if ran_out {
             self.note("Running it again, to see how much it needs.");
-            let unlimited = with_room(AMPLE_CAPACITY)?;
-            whole = unlimited.has_got_through().then(|| unlimited.peak());
+            let ample = with_room(AMPLE_CAPACITY);
+            let mut unlimited = self.run(&ample)?;
+            if unlimited.has_got_through() {
+                whole = Some(unlimited.peak());
+                self.note("Running it again, to see what it needs that for.");
+                self.add_captures(&ample, &mut unlimited)?;
+                let fullest = unlimited.processes.iter().rev().max_by_key(|it| it.peak().allocated);
+                needed = fullest.and_then(|it| explain_the_peak(&it.record)).map(Arc::new);
+            }
         }
-        let mut trial = Trial { budget, ran_out, whole, is_close: false };
+        let mut trial = Trial { budget, ran_out, whole, needed, is_close: false };
         if let Some(room) = trial.room_in_doubt() {
             self.note("Running it again, to see whether an estimate decides the fit.");
-            trial.is_close = with_room(room)?.ran_out() != ran_out;
+            trial.is_close = self.run(&with_room(room))?.ran_out() != ran_out;
         }
         Ok(Some(trial))
     }

@@ -9,6 +9,8 @@ mod cudnn;
 #[cfg(target_os = "linux")]
 mod expandable;
 #[cfg(target_os = "linux")]
+mod explanations;
+#[cfg(target_os = "linux")]
 mod failures;
 #[cfg(target_os = "linux")]
 mod files;

@@ -36,13 +36,7 @@ pub(super) fn lines(page: &Page<'_>, holder: &Holder, above: Option<&Holder>) ->
         own.sort_by_key(|part| std::cmp::Reverse(part.bytes));
     }
 
-    let what = match holder.handles {
-        0 => "working memory of".to_owned(),
-        1 => "the tensor from".to_owned(),
-        handles => format!("{handles} tensors from"),
-    };
-    let heading = format!("{what} {}", place(&holder.origin));
-    let mut lines = page.row(Tone::Plain, holder.bytes - bytes(&shared), &heading);
+    let mut lines = page.row(Tone::Plain, holder.bytes - bytes(&shared), &heading(holder));
     lines.extend(page.quote_op(&holder.origin, ""));
 
     let mut branches = callers(page, holder, above);
@@ -63,6 +57,16 @@ pub(super) fn lines(page: &Page<'_>, holder: &Holder, above: Option<&Holder>) ->
         lines.extend(tree(page, "", &graph_parts(page, holder, &shared)));
     }
     lines
+}
+
+/// `6 tensors from cat at src/cache.rs:20`
+pub(super) fn heading(holder: &Holder) -> String {
+    let what = match holder.handles {
+        0 => "working memory of".to_owned(),
+        1 => "the tensor from".to_owned(),
+        handles => format!("{handles} tensors from"),
+    };
+    format!("{what} {}", place(&holder.origin))
 }
 
 fn bytes(parts: &[&Part]) -> u64 {

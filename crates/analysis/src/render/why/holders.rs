@@ -1,6 +1,6 @@
 //! The holders that matter, with like ones folded, and what they add up to.
 
-use super::{Page, beside, holder, place};
+use super::{Page, beside, holder, place, unshown};
 use crate::findings::Counter;
 use crate::render::{Line, Tone, count};
 use crate::why::{Cycle, Holder};
@@ -66,13 +66,14 @@ fn rows<'a>(page: &Page<'a>) -> Vec<Vec<&'a Holder>> {
     if page.counter() == Some(Counter::Nodes) {
         rows.sort_by_key(|row| Reverse(row[0].nodes));
     } else {
-        rows.sort_by_key(|row| Reverse(bytes(row)));
+        let weight = |row: &[&Holder]| row.iter().map(|holder| holder.weight()).sum::<u64>();
+        rows.sort_by_key(|row| Reverse(weight(row)));
         // A row of a hundredth of the largest one's bytes is not worth its lines. One from the same
         // line is, since the two could be taken for each other.
-        let largest = rows.first().map(|row| (bytes(row), &row[0].origin));
+        let largest = rows.first().map(|row| (weight(row), &row[0].origin));
         rows.retain(|row| {
             largest
-                .is_some_and(|(most, origin)| bytes(row) >= most / 100 || row[0].origin == *origin)
+                .is_some_and(|(most, origin)| weight(row) >= most / 100 || row[0].origin == *origin)
         });
     }
     // In a cycle, the tensor with the graph is the link that closes it, so it goes first.
@@ -131,12 +132,17 @@ fn folded(page: &Page<'_>, holders: &[&Holder]) -> Vec<Line> {
 
 /// The rows that make those shown add up to the counter.
 fn totals(page: &Page<'_>, shown: &[&Holder]) -> Vec<Line> {
-    let is_shown = |holder: &Holder| shown.iter().any(|suspect| std::ptr::eq(*suspect, holder));
+    let named = unshown::worth_a_line(page, shown);
+    let is_shown = |holder: &Holder| shown.iter().chain(&named).any(|it| std::ptr::eq(*it, holder));
     let holders = page.explanation.holders.iter();
     let others: Vec<_> = holders.filter(|holder| holder.bytes > 0 && !is_shown(holder)).collect();
     let counters = page.explanation.on_device().counters;
 
     let mut lines = Vec::new();
+    for holder in &named {
+        let text = format!("{}{}", holder::heading(holder), unshown::remark(holder));
+        lines.extend(page.row(Tone::Plain, holder.bytes, &text));
+    }
     if !others.is_empty() {
         let text = format!("in tensors from {}", count(others.len(), "other place"));
         lines.extend(page.row(Tone::Faint, bytes(&others), &text));

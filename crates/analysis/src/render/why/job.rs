@@ -2,11 +2,11 @@
 
 use super::job_charts::charts;
 use super::paths::{self, Quoter};
-use super::{Page, place, segments};
+use super::{Page, place, segments, shapes, streams};
 use crate::findings::Verdict;
 use crate::render::{Line, Tone, WIDTH, blank, count};
 use crate::why::Lesson;
-use crate::why::{Answer, Diagnosis, Explanation, Fit, Input, Split};
+use crate::why::{Answer, Diagnosis, Explanation, Fit, Holder, Input, Split};
 use record::script::{Ending, StepKind};
 use record::{Moment, format_bytes};
 
@@ -32,13 +32,22 @@ impl Report<'_> {
         let is_a_snapshot = self.diagnosis.script.is_none();
         let peak_holders = peak.as_ref().filter(|_| problem.is_none() || is_a_snapshot);
         let blocks_at_the_end = segments.as_ref().filter(|_| is_a_snapshot && peak.is_none());
+        let problem_holders = Vec::from_iter(problem.iter().flat_map(|it| self.explained(it)));
+        // Where a job that is too large happens to run out says less than what it needs.
+        let needed =
+            self.diagnosis.needed().filter(|_| self.diagnosis.is_too_large() == Some(true));
+        let (before_the_peak, after_the_fit) = match needed {
+            Some(needed) => (Vec::new(), paragraphs([self.explained(needed), problem_holders])),
+            None => (problem_holders, Vec::new()),
+        };
         paragraphs([
             self.findings(),
-            problem.iter().flat_map(|problem| self.explained(problem)).collect(),
+            before_the_peak,
             self.peak(),
             self.each_peak(),
             self.guests(),
             self.fit(),
+            after_the_fit,
             peak_holders
                 .into_iter()
                 .chain(blocks_at_the_end)
@@ -179,13 +188,30 @@ impl Report<'_> {
             Moment::OutOfMemory => lines.extend(self.oom(&page)),
             _ => lines.extend(paths::lines(&page)),
         }
+        let is_larger = |holder: &Holder| {
+            let usual = |part| shapes::in_a_usual_step(explanation, holder, part);
+            holder.parts.iter().any(|part| usual(part).is_some())
+        };
+        if let Some(usual) = &explanation.usual
+            && explanation.holders.iter().any(is_larger)
+        {
+            let text = format!(
+                "This step's tensors are far larger than those of a usual step, which peaks at {}.",
+                format_bytes(usual.on_device().counters.allocated)
+            );
+            lines.extend(self.text(Tone::Bad, &text));
+        }
         lines
     }
 
     /// The holders, and the sum that shows why the request failed.
     fn oom(&self, page: &Page<'_>) -> Vec<Line> {
         let Explanation { capture, .. } = page.explanation;
-        let mut lines = paths::lines(page);
+        let mut lines = match self.diagnosis.is_too_large() {
+            // The holders of the whole peak are above.
+            Some(true) => paths::lines(&Page { most_holders: 3, most_parts: 2, ..*page }),
+            _ => paths::lines(page),
+        };
         lines.extend(segments::unusable(page));
         let Some(request) = &capture.allocation else { return lines };
         lines.extend(page.row(
@@ -207,11 +233,17 @@ impl Report<'_> {
             if device.has_expandable_segments() { "in whole pages " } else { "" }
         );
         lines.extend(self.text(Tone::Plain, &sum));
-        if page.explanation.is_fragmented() {
+        if self.diagnosis.is_fragmented() {
             lines.push(blank());
             lines
                 .extend(self.text(Tone::Heading, "There was room, but in pieces (fragmentation):"));
             lines.extend(segments::lines(page));
+            if self.diagnosis.is_too_large().is_none() {
+                let text = "That is so for this request. Whether the rest of the job would fit is unknown.";
+                lines.extend(self.text(Tone::Plain, text));
+            }
+        } else {
+            lines.extend(streams::lines(page));
         }
         lines
     }
@@ -221,7 +253,11 @@ impl Report<'_> {
         let on =
             if capture.devices.len() > 1 { format!(" on device {device}") } else { String::new() };
         let last = self.diagnosis.curve.last_step();
+        let is_needed = self.diagnosis.needed().is_some_and(|it| std::ptr::eq(it, explanation));
         let during = match capture.steps {
+            Some(0) if is_needed => ", during step 1".to_owned(),
+            // That run got further than this one.
+            Some(done) if is_needed => format!(", after {}", count(done, "step")),
             Some(done) if done < last => format!(", during step {}", done + 1),
             Some(done) if done > 0 => format!(", after step {done}"),
             _ => String::new(),
@@ -235,6 +271,7 @@ impl Report<'_> {
             Moment::AfterStep { .. } => format!("After step {last}{on}, what has been growing:"),
             Moment::Heap { .. } => "On the host, what has been growing:".to_owned(),
             Moment::End => format!("At the end{on}:"),
+            Moment::Allocated { .. } if is_needed => format!("At that peak{on}{during}{running}:"),
             Moment::Allocated { .. } => format!("At the peak{on}{during}{running}:"),
             Moment::Reserved { .. } => format!("When the most was reserved{on}{during}:"),
             Moment::OutOfMemory if last == 0 => format!("When it ran out{on}:"),
@@ -256,40 +293,45 @@ impl Report<'_> {
         .concat()
     }
 
+    /// A figure, and the rows that add up to it.
     fn peak(&self) -> Vec<Line> {
         let summary = self.diagnosis.summary();
-        let (Some(requested), Some(reserved @ 1..)) =
-            (summary.peak_requested, summary.peak_reserved)
-        else {
-            return Vec::new();
+        let moment = self.diagnosis.split_moment();
+        let counters = moment.map(|it| it.on_device().counters).unwrap_or_default();
+        let allocated = format_bytes(counters.allocated);
+        let text = match (moment, summary.peak_requested, summary.peak_reserved) {
+            _ if self.diagnosis.needed().is_some() => {
+                format!("Given the room, it peaks at {allocated} allocated.")
+            }
+            (Some(oom), ..) if oom.moment == Moment::OutOfMemory => {
+                format!("When it ran out, it had {allocated} allocated. Its own peak is higher.")
+            }
+            (_, Some(requested), Some(reserved @ 1..)) => {
+                let in_use = match summary.peak_allocated {
+                    Some(allocated) => format!("{} allocated", format_bytes(allocated)),
+                    None => format!("{} requested", format_bytes(requested)),
+                };
+                format!("The peak is {in_use}, and {} reserved.", format_bytes(reserved))
+            }
+            _ => return Vec::new(),
         };
-        let in_use = match summary.peak_allocated {
-            Some(allocated) => format!("{} allocated", format_bytes(allocated)),
-            None => format!("{} requested", format_bytes(requested)),
-        };
-        let text = format!("The peak is {in_use}, and {} reserved.", format_bytes(reserved));
         let mut lines = self.text(Tone::Heading, &text);
-        if let Some(Split {
-            parameters,
-            gradients,
-            optimizer_state,
-            saved_activations,
-            workspace,
-            rest,
-        }) = self.diagnosis.split()
-        {
-            let rows = [
-                (parameters, "parameters"),
-                (gradients, "gradients"),
-                (optimizer_state, "optimizer state"),
-                (saved_activations, "saved activations"),
-                (workspace, "cuBLAS's workspaces"),
-                (rest, "the rest: inputs, outputs and working memory"),
-            ];
-            lines.extend(rows.map(|(bytes, name)| {
-                Tone::Plain.line(format!("{:>9}  {name}", format_bytes(bytes)))
-            }));
-        }
+        let Some(split) = self.diagnosis.split() else { return lines };
+        let Split { parameters, gradients, optimizer_state, saved_activations, workspace, rest } =
+            split;
+        let mut rows = vec![
+            (parameters, "parameters"),
+            (gradients, "gradients"),
+            (optimizer_state, "optimizer state"),
+            (saved_activations, "saved activations"),
+            (workspace, "cuBLAS's workspaces"),
+            (rest, "inputs, outputs, other tensors and working memory"),
+        ];
+        rows.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
+        let rounding = counters.allocated.saturating_sub(counters.requested);
+        rows.extend((rounding > 0).then_some((rounding, "the allocator's rounding")));
+        let row = |(bytes, name)| Tone::Plain.line(format!("{:>9}  {name}", format_bytes(bytes)));
+        lines.extend(rows.into_iter().map(row));
         lines
     }
 

@@ -10,6 +10,9 @@ pub mod job_charts;
 mod job_devices;
 mod paths;
 mod segments;
+mod shapes;
+mod streams;
+mod unshown;
 
 pub use segments::pin_text;
 
@@ -191,7 +194,11 @@ fn place(origin: &Origin) -> String {
     if origin.file.is_empty() {
         return origin.op.clone();
     }
-    format!("{} at {}", origin.op, file_and_line(&origin.file, origin.line))
+    let at = file_and_line(&origin.file, origin.line);
+    match origin.op.as_str() {
+        Origin::NOT_WATCHED => format!("an unwatched step of the loop at {at}"),
+        op => format!("{op} at {at}"),
+    }
 }
 
 /// A line with nothing in the margin.

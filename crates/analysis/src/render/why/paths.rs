@@ -1,7 +1,7 @@
 //! The holders of a user's own job, root first: a row for each way from a variable to memory.
 
 use super::holder::amount;
-use super::{MARGIN, Page, beside, place};
+use super::{MARGIN, Page, beside, place, shapes, unshown};
 use crate::findings::Counter;
 use crate::render::{Line, Tone, count};
 use crate::why::{Holder, How, Part};
@@ -11,6 +11,8 @@ use record::{Moment, Origin, Place, format_bytes};
 
 /// A holder or a part with less than this share of the largest is not worth its lines.
 const SMALLEST_SHARE: u64 = 100;
+/// A row with this share of all that is shown gets its shapes.
+const LARGE_SHARE: u64 = 10;
 const MOST_CALLERS: usize = 2;
 
 /// Quotes each line of code once.
@@ -73,14 +75,24 @@ pub(super) fn lines(page: &Page<'_>) -> Vec<Line> {
     let shown = worth_showing(page);
     let mut quoter = Quoter::new(page);
     let mut lines = Vec::new();
+    let in_shown: u64 = shown.iter().map(|holder| holder.bytes).sum();
     for holder in &shown {
-        lines.extend(of_holder(page, holder, &mut quoter));
+        lines.extend(of_holder(page, holder, in_shown / LARGE_SHARE, &mut quoter));
+    }
+    let named = unshown::worth_a_line(page, &shown);
+    for holder in &named {
+        lines.extend(page.row(Tone::Plain, holder.bytes, &in_brief(holder)));
     }
 
     let counters = page.explanation.on_device().counters;
     let all: u64 = page.explanation.holders.iter().map(|holder| holder.bytes).sum();
-    let in_rows = shown.iter().flat_map(|holder| notable_parts(page, holder));
-    let others = all - in_rows.map(|part| part.bytes).sum::<u64>();
+    let in_rows = |holder: &&Holder| {
+        let notable: u64 = notable_parts(page, holder).iter().map(|part| part.bytes).sum();
+        notable + remainder(page, holder).unwrap_or(0)
+    };
+    let others = all
+        - shown.iter().map(in_rows).sum::<u64>()
+        - named.iter().map(|holder| holder.bytes).sum::<u64>();
     if others > 0 {
         lines.extend(page.row(Tone::Faint, others, "elsewhere"));
     }
@@ -111,8 +123,9 @@ pub(super) fn lines(page: &Page<'_>) -> Vec<Line> {
     for variable in shown.iter().filter_map(|holder| holder.variable.as_ref()) {
         if let Some(text) = remark(variable).filter(|text| !told.contains(text)) {
             lines.extend(Tone::Bad.wrapped("", &text, page.width));
-            lines
-                .extend(quoter.lines(variable.cycle.iter().flat_map(|cycle| cycle.places.clone())));
+            // Quoted again, since above it would not be known for the line that closes the cycle.
+            let closing = variable.cycle.iter().flat_map(|cycle| cycle.places.clone());
+            lines.extend(Quoter::new(page).lines(closing));
             told.push(text);
         }
     }
@@ -126,29 +139,69 @@ fn worth_showing<'a>(page: &Page<'a>) -> Vec<&'a Holder> {
         holders.sort_by_key(|holder| std::cmp::Reverse(holder.nodes));
     } else {
         // Weights are often most of the memory, and seldom the news.
-        let largest =
-            holders.iter().find(|holder| role_of(holder) == Role::Other).map_or(0, |it| it.bytes);
+        let largest = holders
+            .iter()
+            .find(|holder| role_of(holder) == Role::Other)
+            .map_or(0, |it| it.weight());
         let all = page.explanation.holders.iter().map(|holder| holder.bytes).sum::<u64>();
         let is_a_peak = !matches!(page.explanation.moment, Moment::AfterStep { .. } | Moment::End);
         let least =
             if is_a_peak { largest.max(all / SMALLEST_SHARE) } else { largest } / SMALLEST_SHARE;
-        holders.retain(|holder| holder.bytes > 0 && holder.bytes >= least);
+        holders.retain(|holder| holder.bytes > 0 && holder.weight() >= least);
+        if is_a_peak {
+            holders.sort_by_key(|holder| std::cmp::Reverse(largest_cause(holder)));
+        }
     }
     holders.truncate(page.most_holders);
     holders
+}
+
+/// Weights and their gradients are two causes, though they have one holder.
+fn largest_cause(holder: &Holder) -> u64 {
+    let gradients = holder.parts.iter().filter(|part| part.how == How::Gradient);
+    let gradients: u64 = gradients.map(|part| part.bytes).sum();
+    gradients.max(holder.bytes - gradients)
 }
 
 fn role_of(holder: &Holder) -> Role {
     holder.variable.as_ref().map_or(Role::Other, |variable| variable.role)
 }
 
-fn of_holder(page: &Page<'_>, holder: &Holder, quoter: &mut Quoter<'_>) -> Vec<Line> {
+/// All of a holder in one row.
+fn in_brief(holder: &Holder) -> String {
+    let text = match (&holder.variable, &holder.parts[..]) {
+        (_, [only]) => describe(holder, only),
+        (None, _) => format!("made by {}", place(&holder.origin)),
+        (Some(variable), parts) => {
+            let has = |test: fn(&How) -> bool| parts.iter().any(|part| test(&part.how));
+            let with = match () {
+                () if has(|how| matches!(how, How::Saved { .. })) => ", with its graph",
+                () if has(|how| *how == How::Gradient) => ", with gradients",
+                () => "",
+            };
+            format!("{}{with}", variable.path)
+        }
+    };
+    text + unshown::remark(holder)
+}
+
+/// What a holder keeps besides its rows, unless that is a trifle.
+fn remainder(page: &Page<'_>, holder: &Holder) -> Option<u64> {
+    let in_rows: u64 = notable_parts(page, holder).iter().map(|part| part.bytes).sum();
+    Some(holder.bytes - in_rows).filter(|&rest| rest > holder.bytes / LARGE_SHARE)
+}
+
+/// A row of `large` bytes or more gets its shapes.
+fn of_holder(page: &Page<'_>, holder: &Holder, large: u64, quoter: &mut Quoter<'_>) -> Vec<Line> {
     let path = holder.variable.as_ref().map(|variable| variable.path.as_str());
     let is_growing = page.explanation.finding.as_ref().is_some_and(|it| it.measure.is_some());
 
     let mut lines = Vec::new();
     for part in &notable_parts(page, holder) {
         lines.extend(page.row(Tone::Plain, part.bytes, &describe(holder, part)));
+        if part.bytes >= large {
+            lines.extend(shapes::lines(page, holder, part));
+        }
         match &part.how {
             How::Saved { by, .. } => lines.extend(quoter.stack(by, &[])),
             How::Buffer { made_by } if role_of(holder) == Role::Other || is_growing => {
@@ -160,6 +213,15 @@ fn of_holder(page: &Page<'_>, holder: &Holder, quoter: &mut Quoter<'_>) -> Vec<L
         }
     }
     let path = path.unwrap_or("it");
+    if let Some(rest) = remainder(page, holder) {
+        lines.extend(page.row(Tone::Plain, rest, &format!("more under {path}, in smaller parts")));
+    }
+    if let Some(sum) = holder.variable.as_ref().and_then(|it| it.summed_at.clone()) {
+        let at = file_and_line(&sum.file, sum.line);
+        let text = format!("The sum at {at} keeps each term's graph.");
+        lines.extend(Tone::Plain.wrapped(&" ".repeat(MARGIN), &text, page.width));
+        lines.extend(quoter.lines([sum]));
+    }
     if page.counter() == Some(Counter::Nodes) {
         let text =
             format!("{path} → grad_fn → a graph of {}", count(holder.nodes as usize, "node"));
@@ -267,6 +329,7 @@ fn is_a_cells_result(path: &str) -> bool {
 fn cycle_text(variable: &Variable) -> String {
     let cycle = match &variable.cycle {
         Some(cycle) => format!("No variable reaches this. It is in a cycle: {} leads back to its start.", cycle.path),
+        None if variable.collectable.is_none() => "No variable reaches this. Something outside Python holds it, such as a hook on a graph, or an extension.".to_owned(),
         None if variable.collectable == Some(true) => "No variable reaches this. It hangs from a cycle.".to_owned(),
         None => "No variable reaches this. Autograd's graph holds it, as through a hook, and is most likely held by it: a cycle.".to_owned(),
     };

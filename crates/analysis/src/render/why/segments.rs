@@ -1,6 +1,6 @@
 //! A drawing of the segments, with what pins each.
 
-use super::{MARGIN, Page, beside, place};
+use super::{MARGIN, Page, beside, place, streams};
 use crate::render::{Line, Tone, count};
 use record::{Block, Link, Origin, Segment, format_bytes};
 use std::collections::{BTreeMap, HashMap};
@@ -45,7 +45,7 @@ pub(super) fn lines(page: &Page<'_>) -> Vec<Line> {
     let groups = like_segments(&device.segments);
     let (shown, rest) = groups.split_at(groups.len().min(page.most_holders));
 
-    let mut lines = Vec::new();
+    let mut lines = streams::lines(page);
     for group in shown {
         let first = group[0];
         let each = if group.len() > 1 { "each " } else { "" };

@@ -1,0 +1,35 @@
+//! The holders that have no rows of their own, but are too telling to be summed up with the rest.
+
+use super::Page;
+use crate::why::Holder;
+use std::cmp::Reverse;
+
+/// Of those that are not shown: the largest of all, any other with a quarter of the memory, and the
+/// largest temporaries of an op that has run out.
+pub(super) fn worth_a_line<'a>(page: &Page<'a>, shown: &[&Holder]) -> Vec<&'a Holder> {
+    let holders = &page.explanation.holders;
+    let all: u64 = holders.iter().map(|holder| holder.bytes).sum();
+    let largest = holders.iter().map(|holder| holder.bytes).max().unwrap_or(0);
+    let is_shown = |holder: &Holder| shown.iter().any(|it| std::ptr::eq(*it, holder));
+    let mut rest = Vec::from_iter(holders.iter().filter(|it| it.bytes > 0 && !is_shown(it)));
+    rest.sort_by_key(|holder| Reverse(holder.bytes));
+
+    // Of many equals, none is the largest.
+    let is_the_largest = |it: &Holder| {
+        it.bytes == largest && holders.iter().filter(|it| it.bytes == largest).count() == 1
+    };
+    let has_run_out = page.explanation.moment == record::Moment::OutOfMemory;
+    let temporaries =
+        rest.iter().copied().find(|it| has_run_out && it.is_temporary() && it.bytes >= all / 100);
+    rest.retain(|&holder| {
+        is_the_largest(holder)
+            || holder.bytes >= all / 4
+            || temporaries.is_some_and(|it| std::ptr::eq(it, holder))
+    });
+    rest
+}
+
+/// Why a holder is not among the suspects, where that is not plain.
+pub(super) fn remark(holder: &Holder) -> &'static str {
+    if holder.gain.is_some() && !holder.suspect { " (not growing)" } else { "" }
+}
