@@ -304,7 +304,7 @@ impl Report<'_> {
                 format!("Given the room, it peaks at {allocated} allocated.")
             }
             (Some(oom), ..) if oom.moment == Moment::OutOfMemory => {
-                format!("When it ran out, it had {allocated} allocated. Its own peak is higher.")
+                format!("When it ran out, it had {allocated} allocated. It needs more than that.")
             }
             (_, Some(requested), Some(reserved @ 1..)) => {
                 let in_use = match summary.peak_allocated {
