@@ -1,5 +1,6 @@
 """Autograd's own references, which Python's collector cannot see."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -10,13 +11,14 @@ from torch import Tensor
 from . import cudnn
 from .edges import attributes_of, is_a
 from .origins import Origins
-from .places import COMPILED, COMPILED_FUNCTION, Origin
+from .places import COMPILED, COMPILED_FUNCTION, Origin, Place
 from .torch_internals import (
     CAN_PEEK,
     CHECKPOINT_INPUTS,
     CHECKPOINT_NODES,
     CustomNode,
     base_of,
+    makes_one_number,
     number_of,
     saved_in,
     saved_slots,
@@ -35,6 +37,8 @@ SLOT_NAMES = {
 MOST_NODES_TO_AN_OP = 10
 # In the metadata of a node whose number says nothing: the user's lines that led to it. See `replicas`.
 CALLED_AT = "leaklings_called_at"
+# With fewer additions, a line is more likely the sum of one loss's terms.
+LEAST_SUMS = 3
 
 
 def nodes_of(value: Any) -> list[Any]:
@@ -97,6 +101,13 @@ def saved_by(node: Any, origins: Origins) -> Iterator[tuple[str, Any]]:
     names = SLOT_NAMES | cudnn.SLOT_NAMES.get(kind.__name__, {})
     for slot in saved_slots(kind):
         yield from ((names.get(slot, slot), value) for value in saved_in(node, slot))
+
+
+def line_that_sums(nodes: list[Any], origins: Origins) -> Place | None:
+    """The line that has joined many graphs into this one, as `loss = loss + part` does."""
+    sums = [node for node in nodes if type(node).__name__ == "AddBackward0" and makes_one_number(node)]
+    lines = Counter(place for node in sums for place in origin_of(node, origins).places[:1])
+    return next((place for place, count in lines.most_common(1) if count >= LEAST_SUMS), None)
 
 
 def is_a_checkpoints_input(trail: Trail) -> bool:

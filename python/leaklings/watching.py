@@ -7,11 +7,11 @@ from .schema import Allocated, CaptureRequest
 from .skim import Skimmer
 from .steps import Source, Steps
 from .tracker import Tracker
+from .unwatched import NOT_WATCHED
 
 # Every run begins so. Most jobs have their peak in each of these steps, and then need no second run.
 OPENING_STEPS = 3
 OPENING_OPS = 4000
-NOT_WATCHED = "a step that was not watched"
 
 
 class Watching:

@@ -6,12 +6,12 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
+from ..aliases import alias, clear, is_small
 from ..compiled.wrapping import wrap
 from ..faults import refuse
 from ..intercept import Unwatched, is_on_device, tensors_in
 from ..processes import Process
 from ..session import Session
-from ..aliases import alias, clear, is_small
 from ..values import Values
 
 # What `torch.cuda.nccl` has, and `DataParallel` does not use.

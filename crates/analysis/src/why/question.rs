@@ -40,7 +40,7 @@ impl Question {
 }
 
 /// So many steps in which the level rose are watched, to know where what they left was made.
-const MOST_RISES_WATCHED: usize = 100;
+const MOST_RISES_WATCHED: usize = 20;
 
 /// For a job's second run: growth, the peak, the most reserved if that matters, and `others`. It leaves
 /// out what the first run has captured, which may be all.
@@ -69,6 +69,7 @@ pub fn request_for_job(record: &Record, others: &[Moment]) -> CaptureRequest {
         if !was_cut_short || !serious.iter().filter_map(|it| it.measure).any(|it| has_holders(&&it))
         {
             moments.push(peak(curve, Counter::Allocated, device));
+            moments.extend(super::outlier::usual_peak(curve, device));
         }
     }
     let mut wanted = Vec::new();
