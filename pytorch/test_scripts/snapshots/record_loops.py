@@ -157,6 +157,25 @@ def losses_summed():
     yield total
 
 
+def one_pass_with_a_scalar_in_each_layer():
+    blocks = Model(LAYERS).cuda().blocks
+    for block in blocks:
+        block.register_forward_hook(lambda block, inputs, output: output * torch.tensor(0.5, device="cuda"))
+    model = nn.Sequential(*blocks)
+    yield
+    yield model(torch.ones(32, WIDTH, device="cuda"))
+
+
+def outputs_scored_and_kept():
+    model, outputs = Model(3).cuda(), []
+    yield
+    with torch.no_grad():
+        for _ in range(STEPS):
+            outputs.append(model(batch()))
+            outputs[-1].mean().item()
+    yield outputs
+
+
 def replies_kept():
     model = Model(1).cuda()
     yield
@@ -212,7 +231,7 @@ WITH_STACKS = [
     losses_summed,
     replies_kept,
 ]
-for program in [one_forward_pass, losses_summed, many_outputs_kept]:
+for program in [one_pass_with_a_scalar_in_each_layer, outputs_scored_and_kept, many_outputs_kept]:
     record(program, f"{program.__name__}_without_stacks", None)
 for program in WITH_STACKS:
     record(program, program.__name__, "all")

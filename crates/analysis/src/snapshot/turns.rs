@@ -61,8 +61,11 @@ impl<'a> Turns<'a> {
         let outlasts_any_model =
             fewest > MOST_LAYERS && (self.freed > 0 || every_turn(Self::calls_a_model));
         // Layers keep either nothing or, for backward, much of what they allocate.
-        let keeps_a_result =
-            self.role(first) != Role::Unknown && self.allocated > self.freed && self.keeps_little();
+        let keeps_a_result = self.allocated > self.freed && self.keeps_little();
+        if self.role(first) == Role::Unknown {
+            // With no stacks, either sign alone could come from inside a model.
+            return outlasts_any_model || (keeps_a_result && every_turn(Self::has_a_result));
+        }
         is_fed_a_batch
             || outlasts_any_model
             || keeps_a_result

@@ -61,7 +61,7 @@ fn summary_of_loop(name: &str) -> (Value, Value) {
 fn layers_tokens_and_parameters_are_not_steps() {
     for (name, steps) in [
         ("one_forward_pass", None),
-        ("one_forward_pass_without_stacks", None),
+        ("one_pass_with_a_scalar_in_each_layer_without_stacks", None),
         ("one_pass_through_a_sequential", None),
         ("layers_called_by_the_script", None),
         ("one_backward_pass", None),
@@ -88,7 +88,7 @@ fn a_leak_in_a_loop_with_no_optimizer_is_found() {
         ("outputs_kept_of_one_input", 8, activation),
         ("graphs_kept_of_one_input", 8, graph(4) - 32 * 8 + logits),
         ("losses_summed", 8, graph(1)),
-        ("losses_summed_without_stacks", 8, graph(1)),
+        ("outputs_scored_and_kept_without_stacks", 8, logits),
         ("replies_kept", 8, 3 * logits),
         ("many_outputs_kept_without_stacks", 130, logits),
     ] {
