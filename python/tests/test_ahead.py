@@ -147,7 +147,7 @@ def test_what_a_continue_jumps_over_has_not_run(look):
 
 def test_epochs_come_three_times_and_give_the_length(look):
     code = "\nloader = [0] * 100\nfor epoch in range(90):\n for index, x in enumerate(loader):\n  update()\n gpu()"
-    assert look(code) == ["Rounds 3", "Code 6"]
+    assert look(code) == ["Code 3", "Code 6"]
     assert look(code, steps=250) == ["Rounds 3"]
     assert look(code, steps=310) == []
     assert look.length == 9000
