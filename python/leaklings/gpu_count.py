@@ -32,7 +32,7 @@ FRAMES = 6
 
 
 def simulated() -> int:
-    return int(os.environ["NULLCUDA_DEVICES"])
+    return int(os.environ.get("NULLCUDA_DEVICES", 1))
 
 
 class GpuCount:

@@ -2,7 +2,7 @@
 
 use super::without_reference::devices;
 use super::{Counter, Finding, Measure, Thirds, Verdict};
-use record::script::{Script, StepKind};
+use record::script::{HostGrowth, Script, StepKind};
 use record::{Curve, Record, Sample};
 
 /// Bytes a step that a library may keep on the host, for its logs and its caches of types.
@@ -79,8 +79,10 @@ fn are_steps_alike(script: Option<&Script>) -> bool {
 }
 
 fn heap_limit(script: Option<&Script>) -> f64 {
+    // A script may collect its results by design, but not there.
+    let is_hidden = |growth: &HostGrowth| growth.is_a_librarys || growth.path.contains("_hooks");
     match script {
-        Some(script) if !script.host.iter().any(|growth| growth.is_a_librarys) => {
+        Some(script) if !script.host.iter().any(is_hidden) => {
             HEAP_IN_ALL / script.reached.length.unwrap_or(LONG_JOB).max(1) as f64
         }
         _ => HEAP_BOOKKEEPING,
