@@ -82,9 +82,6 @@ class Variety:
         start = len(self.kinds) * 2 // 3
         return start > 0 and max(self.kinds[start:]) > max(self.kinds[:start]) + WELL_ABOVE / LIKENESS
 
-    def only_rises(self) -> bool:
-        return self.kinds == sorted(self.kinds)
-
     def has_settled(self) -> bool:
         """Whether the second half has had no step above those of the first."""
         half = len(self.kinds) // 2

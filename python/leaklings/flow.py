@@ -198,7 +198,8 @@ class MadeUp(Flow):
         if isinstance(statement, ast.For) and self.carries(statement.iter, block):
             yield from (key_of(target, block) for target in each_target(statement.target))
 
-    def carries(self, node: ast.expr, block: Block) -> bool:
+    def carries(self, node: ast.expr, block: Block, is_tested: bool = True) -> bool:
+        """A test may read a tensor with no call."""
         if isinstance(node, ast.Constant) or last_name(node) in WITHOUT_THE_VALUE:
             return False
         if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is | ast.IsNot):
@@ -209,10 +210,11 @@ class MadeUp(Flow):
             return True
         lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
         is_made_of_others = isinstance(node, ast.UnaryOp | ast.BoolOp | ast.Tuple)
-        if not is_made_of_others and any((block.file, line) in self.read_at for line in lines):
+        may_read = not is_made_of_others if is_tested else isinstance(node, ast.Call)
+        if may_read and any((block.file, line) in self.read_at for line in lines):
             return True
         parts = [getattr(it, "value", it) if isinstance(it, ast.keyword) else it for it in ast.iter_child_nodes(node)]
-        return any(self.carries(part, block) for part in parts if isinstance(part, ast.expr))
+        return any(self.carries(part, block, is_tested) for part in parts if isinstance(part, ast.expr))
 
 
 def stored_in(statements: list[ast.stmt]) -> set[str]:

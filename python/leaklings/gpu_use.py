@@ -77,7 +77,7 @@ class GpuUse:
         return inner.first_in(suites_of(function)[0]) is not None
 
 
-def sizes_in(expression: ast.expr) -> Iterator[ast.expr]:
+def sizes_in(expression: ast.expr, of_slices: bool = True) -> Iterator[ast.expr]:
     """The parts of it that give a tensor or a batch its size."""
     for node in ast.walk(expression):
         match node:
@@ -87,7 +87,7 @@ def sizes_in(expression: ast.expr) -> Iterator[ast.expr]:
                     it for it in node.args if name in TAKES_SIZES or isinstance(it, ast.Tuple) and name in TAKES_A_SHAPE
                 )
                 yield from (keyword.value for keyword in node.keywords if keyword.arg in NAMES_OF_SIZES)
-            case ast.Slice(lower=None, upper=ast.expr() as upper):
+            case ast.Slice(lower=None, upper=ast.expr() as upper) if of_slices:
                 yield upper
 
 

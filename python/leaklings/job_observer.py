@@ -43,6 +43,8 @@ from .watching import Watching
 
 # A library's containers are looked for once, and only in a run that is long enough to see one grow.
 STEPS_BEFORE_THE_CONTAINERS = 1
+# Nothing bounds a size that comes from a made-up number.
+ANY_FACTOR = 1e9
 
 
 class JobObserver(Observer):
@@ -290,8 +292,9 @@ class JobObserver(Observer):
         made_up = MadeUp(self.outline, set(self.read_at))
         decisions = Decisions(self.outline, made_up)
         reached = Reached(doubts=list(decisions.doubts()), guesses=decisions.guesses())
-        for place, factor in list(self.values.guessed_sizes.items()) if self.values else []:
-            reached.doubts.append(doubt("Size", "a tensor's size rests on a mask that was made up", place))
+        sizes = dict(self.values.guessed_sizes if self.values else {}) | dict.fromkeys(decisions.sizes(), ANY_FACTOR)
+        for place, factor in sizes.items():
+            reached.doubts.append(doubt("Size", "a tensor's size rests on a value that was made up", place))
             reached.size_factor = max(reached.size_factor, factor)
         reached.is_varied = source is not None and Variety(self.steps.totals(source)).is_varied()
         if ending == "Finished":

@@ -44,6 +44,8 @@ class Origins:
         self.buffers: dict[int, Origin] = {}
         # By sequence number, which each thread counts for itself.
         self.nodes: dict[int, Origin] = {}
+        # One of each. An object for every node would make Python's collector run sooner than it does.
+        self.known: dict[Origin, Origin] = {}
         # The nodes that the running backward has made, on its own thread, as it recomputes a checkpoint.
         self.recomputed: dict[int, Origin] = {}
         # For a node that was made under `saved_tensors_hooks`, the hook that unpacks what it has saved.
@@ -98,7 +100,7 @@ class Origins:
             origin = Origin(AUTOCAST, origin.places)
         if threading.get_ident() == places.working_thread:
             self.recomputed.clear()
-            self.nodes.setdefault(newest, origin)
+            self.nodes.setdefault(newest, self.known.setdefault(origin, origin))
             for first, hook in self.active_hooks:
                 if newest >= first:
                     self.unpack_hooks[newest] = hook

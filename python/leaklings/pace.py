@@ -36,6 +36,8 @@ FULL_ENOUGH = 0.75
 PAST_THE_LIMIT = 1.3
 # With `--steps`, a loop that is probably not the work is stopped too, after this many times as many iterations.
 PATIENCE = 100
+COPIES_OF_A_LEAK = 4
+LATER_PROGRAM = "the shell has another program to start after this one"
 
 
 class Pace:
@@ -115,25 +117,28 @@ class Pace:
 
     def unreached(self, source: Source, ahead: Ahead, made_up: MadeUp) -> list[Doubt]:
         """What more steps would show."""
-        doubts = ahead.doubts(made_up)
+        later = [doubt("Code", LATER_PROGRAM, place) for place in shells.later_commands(self.name)]
+        if ahead.length(source.steps) == source.steps and source.kind == "Loop":
+            return [*ahead.what_follows(), *later]
+        doubts = ahead.doubts(made_up) + later
         if self.has_an_optimizer() and not self.steps.updates and not doubts:
             doubts.append(doubt("Code", "the optimizer has yet to make an update", ahead.innermost))
         if source.kind != "Loop" and not ahead.schedule and not ahead.has_a_loop_of(source.steps):
             text = "a library's loop has not ended, and what is left of it cannot be seen"
             doubts.append(doubt("Code", text, ahead.innermost))
-        for place in shells.later_commands(self.name):
-            doubts.append(doubt("Code", "the shell has another program to start after this one", place))
         if source.steps < LEAST_STEPS:
             doubts.append(doubt("Rounds", f"it takes {LEAST_STEPS} steps to see growth"))
-        is_growing = shape.rises_twice(self.steps.levels(source))
+        levels, totals = self.steps.levels(source), self.steps.totals(source)
+        is_growing = shape.rises_twice(levels)
         for path, step in self.host.full_at.items() if is_growing or self.host.is_growing() else []:
             if source.steps < PAST_THE_LIMIT * step + USUAL_STEPS:
                 doubts.append(Doubt("Limit", f"`{path}` reaches its `maxlen` near step {step}", [], path, step))
-        variety = Variety(self.steps.totals(source))
+        variety = Variety(totals)
         is_unsettled = ahead.is_in_the_first_pass() or not variety.has_settled()
         may_be_larger = variety.has_risen_lately() or (is_unsettled and not ahead.has_seen_all_the_data())
         # A leak that is copied in each step makes the steps larger too.
-        if variety.is_varied() and may_be_larger and not (is_growing and variety.only_rises()):
+        is_by_a_leak = is_growing and max(totals) - min(totals) < COPIES_OF_A_LEAK * (levels[-1] - levels[0])
+        if variety.is_varied() and may_be_larger and not is_by_a_leak:
             doubts.append(doubt("Shapes", "the steps differ in size, and a larger one may come", source.place))
         return doubts
 

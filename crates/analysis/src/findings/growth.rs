@@ -63,7 +63,12 @@ pub fn growths(record: &Record) -> Growths {
     }
     all.extend(judge(Counter::HostHeap, 0, heap_limit(script)));
     all.sort_by(|a, b| rate_of(b).total_cmp(&rate_of(a)));
-    let largest = all.first().map_or(0.0, rate_of);
+    // Where each batch is longer than the last, so are the variables that have it.
+    let of_peaks = (0..devices(curve)).map(|device| {
+        let peaks = curve.samples.iter().skip(1).map(|it| it.device(device).peak_requested);
+        rate_over(&Vec::from_iter(peaks), 0, false).map_or(0.0, Rate::per_step)
+    });
+    let largest = of_peaks.chain(all.iter().map(rate_of)).fold(0.0, f64::max);
     let (harmless, mut serious): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|it| is_harmless(it, largest, record));
     serious.extend(judge(Counter::Nodes, 0, 0.0));
@@ -75,7 +80,8 @@ fn rate_of(finding: &Finding) -> f64 {
 }
 
 fn are_steps_alike(script: Option<&Script>) -> bool {
-    script.is_some_and(|script| !script.reached.is_varied)
+    // Garbage comes and goes at no fixed step.
+    script.is_some_and(|script| !script.reached.is_varied && script.collected == 0)
 }
 
 fn heap_limit(script: Option<&Script>) -> f64 {
@@ -97,7 +103,7 @@ fn is_harmless(finding: &Finding, largest: f64, record: &Record) -> bool {
     let steps = script.and_then(|it| it.reached.length).unwrap_or(0).max(LONG_JOB);
     let capacity = script.and_then(|it| it.capacity).unwrap_or(USUAL_CAPACITY);
     let in_all = blocks_per_step(record, device) * steps as f64;
-    let is_a_bystander = figure < largest / 100.0;
+    let is_a_bystander = figure < largest / 1000.0;
     is_a_bystander || figure <= FEW_NUMBERS && in_all < HARMLESS_SHARE * capacity as f64
 }
 
@@ -137,7 +143,14 @@ pub fn growth_per_step(
 }
 
 fn rate(counter: Counter, curve: &Curve, script: Option<&Script>, device: usize) -> Option<Rate> {
-    let levels = counter.levels(curve, device);
+    let mut levels = counter.levels(curve, device);
+    if counter == Counter::Reserved {
+        // Once the cache has filled the card, the allocator gives it back and begins again.
+        let full = script.and_then(|it| it.capacity).map_or(u64::MAX, |capacity| capacity / 10 * 8);
+        levels.truncate(
+            levels.iter().position(|&level| level > full).map_or(usize::MAX, |at| at + 1),
+        );
+    }
     let levels = levels.get(1..).unwrap_or_default();
     let peak = curve.highest(|sample| sample.device(device).peak_requested);
     let trifle = if counter == Counter::Requested { peak / 1000 } else { 0 };
@@ -156,7 +169,9 @@ fn rate_over(levels: &[u64], trifle: u64, are_steps_alike: bool) -> Option<Rate>
     let thirds = Thirds::of_levels(levels);
     // What is kept for an epoch and then let go is no noise, so an even rise beneath it is a leak.
     let is_even = (0.25..=0.75).contains(&(thirds.late_rise() / thirds.rise()));
-    let is_clear = are_steps_alike && is_even || stands_out(levels, &thirds, trifle);
+    let is_clear = are_steps_alike && is_even
+        || stands_out(levels, &thirds, trifle)
+        || rises_throughout(levels);
     if !thirds.rises_twice() || !is_clear || has_levelled_off(levels) {
         return None;
     }
@@ -180,6 +195,12 @@ fn stands_out(levels: &[u64], thirds: &Thirds, trifle: u64) -> bool {
     let falls = Vec::from_iter(falls);
     let noise = if falls.is_empty() { 0 } else { median(falls).max(trifle) };
     stays_above && thirds.rise() > noise as f64
+}
+
+/// A long run shows a rise that is far below the differences between its steps: the lowest of each eighth rises.
+fn rises_throughout(levels: &[u64]) -> bool {
+    let lows = levels.chunks(levels.len().div_ceil(8).max(1)).map(|part| part.iter().min());
+    levels.len() >= 80 && lows.is_sorted_by(|earlier, later| earlier < later)
 }
 
 /// What each step after the first has added for good.

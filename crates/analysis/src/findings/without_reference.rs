@@ -13,10 +13,9 @@ pub fn findings(record: &Record) -> Vec<Finding> {
     findings.extend(growth::growths(record).serious);
     let end = record.capture_at(Moment::End);
     // A snapshot cannot tell what reaches a block.
-    findings.extend(
-        end.filter(|_| record.script.is_some())
-            .and_then(|capture| left_behind(capture, &record.curve)),
-    );
+    if let Some((capture, script)) = end.zip(record.script.as_ref()) {
+        findings.extend(left_behind(capture, &record.curve, script.collected > 0));
+    }
     findings
 }
 
@@ -58,16 +57,20 @@ pub fn is_left_behind(variable: &Variable) -> bool {
 }
 
 /// Whether a block is in use, though none of the script's variables reaches it.
-fn is_out_of_reach(block: &Block, capture: &Capture) -> bool {
+fn is_out_of_reach(block: &Block, capture: &Capture, is_collected: bool) -> bool {
     let variable = block.root.and_then(|root| capture.roots.get(root)?.variable.as_ref());
     let is_a_tensors = block.origin.as_ref().is_some_and(|origin| !origin.file.is_empty());
-    is_a_tensors && block.link != Link::Workspace && variable.is_none_or(is_left_behind)
+    // Where the collector has been freeing such garbage all along, the last of it is there only by chance.
+    let is_only_waiting = is_collected && variable.is_some_and(|it| it.collectable == Some(true));
+    let is_a_leftover = variable.is_none_or(is_left_behind) && !is_only_waiting;
+    is_a_tensors && block.link != Link::Workspace && is_a_leftover
 }
 
-fn left_behind(capture: &Capture, curve: &Curve) -> Option<Finding> {
+fn left_behind(capture: &Capture, curve: &Curve, is_collected: bool) -> Option<Finding> {
     let judge = |device: usize| {
-        let blocks =
-            capture.devices[device].blocks().filter(|block| is_out_of_reach(block, capture));
+        let blocks = capture.devices[device]
+            .blocks()
+            .filter(|block| is_out_of_reach(block, capture, is_collected));
         let left: u64 = blocks.map(|block| block.requested).sum();
         let peak = curve.highest(|sample| {
             let counters = sample.device(device);

@@ -223,7 +223,7 @@ fn doubts(diagnosis: &Diagnosis, trial: &Trial) -> Vec<String> {
     }
     if may_rest_on_a_mask(diagnosis, trial) {
         doubts.push(
-            "A tensor's size rests on a mask that was made up, and that could turn the answer."
+            "A tensor's size rests on a value that was made up, and that could turn the answer."
                 .to_owned(),
         );
     }

@@ -1,6 +1,6 @@
 //! Where a job's growth leads, on its card and over its length.
 
-use crate::findings::{Counter, Finding, growth};
+use crate::findings::{Counter, Finding, Measure, Verdict, growth};
 use record::Record;
 use serde::Serialize;
 
@@ -23,7 +23,9 @@ impl Outlook {
         room: Option<u64>,
         limit: Option<u64>,
     ) -> Option<Self> {
-        let device = finding.measure.filter(|it| it.counter == Counter::Requested)?.device;
+        let is_growth =
+            |it: &Measure| it.counter == Counter::Requested && finding.verdict == Verdict::Grows;
+        let device = finding.measure.filter(is_growth)?.device;
         let script = record.script.as_ref().filter(|it| it.ending.has_got_through())?;
         let room = room.or(script.capacity)?;
         let rate = growth::blocks_per_step(record, device);
@@ -32,7 +34,8 @@ impl Outlook {
         let job_steps = script.reached.length.into_iter().chain(limit).min();
         Some(Self {
             room,
-            runs_out_at_step: steps + (room.saturating_sub(peak) as f64 / rate) as u64,
+            runs_out_at_step: steps
+                .saturating_add((room.saturating_sub(peak) as f64 / rate) as u64),
             job_steps,
             peak_at_the_end: job_steps
                 .map(|all| peak.saturating_add((all.saturating_sub(steps) as f64 * rate) as u64)),

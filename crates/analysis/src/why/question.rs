@@ -61,7 +61,7 @@ pub fn request_for_job(record: &Record, others: &[Moment]) -> CaptureRequest {
         let has_holders = |it: &&Measure| matches!(it.counter, Counter::Requested | Counter::Nodes);
         if let Some(&measure) = measures.iter().find(has_holders) {
             let last = growth::step_that_shows(record, measure);
-            moments.extend([last / 3, last].map(|step| Moment::AfterStep { step }));
+            moments.extend([last / 3, last * 2 / 3, last].map(|step| Moment::AfterStep { step }));
         }
         // A leak's peak is at the run's end, which is not worth a second wait if the first was too long.
         let stop = record.script.as_ref().and_then(|script| script.reached.stop);

@@ -52,8 +52,15 @@ fn each_buggy_script_gets_its_verdict_holder_line_and_peak() {
 
         // With no reference, a needless peak is explained, but is no verdict.
         let verdict = expect["kind"].as_str().unwrap().replace("peak", "steady");
-        assert_eq!(answer["verdict"], verdict, "{context}");
-        has_the_bare_peak(&project, &answer, &expect["peak_buggy"]);
+        if expect["note"].as_str().is_some_and(|note| note.contains("with the collector off")) {
+            let [fixed, most] = ["peak_fixed", "peak_buggy"].map(|it| expect[it].as_u64().unwrap());
+            let peak = answer["summary"]["peak_allocated"].as_u64().unwrap();
+            assert!((2 * fixed..=most).contains(&peak), "{context}");
+            says(&answer, &["cycle"]);
+        } else {
+            assert_eq!(answer["verdict"], verdict, "{context}");
+            has_the_bare_peak(&project, &answer, &expect["peak_buggy"]);
+        }
         let mut names = expect["named_as"].as_array().unwrap().iter();
         assert!(names.any(|name| text.contains(name.as_str().unwrap())), "{context}");
         let mut lines = expect["lines"].as_array().unwrap().iter();

@@ -50,9 +50,8 @@ for mib in range(1000, 2000, 10):
 
 #[needs(pytorch)]
 #[test]
-fn what_grows_is_not_said_to_fit() {
-    let code =
-        "\nkept = []\nfor _ in range(9):\n    kept.append(torch.ones(1 << 20, device='cuda'))";
+fn what_grows_with_no_end_in_sight_is_not_said_to_fit() {
+    let code = "\nkept = []\nwhile True:\n    kept.append(torch.ones(1 << 20, device='cuda'))";
     let project = Project::with_pytorch();
     let answer = project.ask(code, "--gpu h100");
     answers(&answer, "unknown");

@@ -84,7 +84,8 @@ impl Report<'_> {
                     "It has no history, so it shows one moment.".to_owned()
                 }
                 _ if curve.last_step() == 0 => {
-                    "No steps were found in it. What repeats may be layers, tokens or parameters.".to_owned()
+                    "No steps were found in it. What repeats may be layers, tokens or parameters."
+                        .to_owned()
                 }
                 _ => format!("Its history has {steps}."),
             };
