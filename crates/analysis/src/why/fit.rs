@@ -2,7 +2,7 @@
 
 use super::{Diagnosis, Explanation, Input};
 use crate::findings::{Counter, Verdict, without_reference};
-use record::script::{DoubtKind, Ending, Reached};
+use record::script::{DoubtKind, Reached};
 use record::{Curve, Moment, format_bytes};
 use serde::Serialize;
 use std::sync::Arc;
@@ -238,8 +238,8 @@ fn doubts(diagnosis: &Diagnosis, trial: &Trial) -> Vec<String> {
 
 /// Whether it grows, and nothing tells for certain where that ends.
 fn may_outgrow_the_card(diagnosis: &Diagnosis, trial: &Trial) -> bool {
-    let has_finished = diagnosis.script.as_ref().is_some_and(|it| it.ending == Ending::Finished);
-    if has_finished || !grows_on_a_device(diagnosis) {
+    let length = diagnosis.script.as_ref().and_then(|script| script.reached.length);
+    if length == Some(diagnosis.curve.last_step() as u64) || !grows_on_a_device(diagnosis) {
         return false;
     }
     let room = trial.budget.room();
