@@ -19,6 +19,8 @@ const FEW_NUMBERS: f64 = 1024.0;
 const HARMLESS_SHARE: f64 = 0.02;
 /// A job is taken to have at least so many steps, since a short one may be a trial of a long one.
 const LONG_JOB: u64 = 100_000;
+/// Nodes a step. A model that gains a layer now and then has a larger graph, and no leak.
+const FEW_NODES: f64 = 0.1;
 /// For a snapshot, which does not tell.
 const USUAL_CAPACITY: u64 = 24 << 30;
 
@@ -71,7 +73,7 @@ pub fn growths(record: &Record) -> Growths {
     let largest = of_peaks.chain(all.iter().map(rate_of)).fold(0.0, f64::max);
     let (harmless, mut serious): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|it| is_harmless(it, largest, record));
-    serious.extend(judge(Counter::Nodes, 0, 0.0));
+    serious.extend(judge(Counter::Nodes, 0, FEW_NODES));
     Growths { serious, harmless }
 }
 

@@ -34,7 +34,13 @@ impl Report<'_> {
             lines.extend(self.text(Tone::Plain, text));
             lines.extend(quote(self.code, test, 2));
         }
-        match (&diagnosis.harmless, diagnosis.outlook) {
+        // What was not reached may change where the job ends up.
+        let is_in_doubt = diagnosis.doubts().any(|doubt| doubt.kind != DoubtKind::Limit);
+        let outlook = diagnosis.outlook.map(|it| Outlook {
+            peak_at_the_end: it.peak_at_the_end.filter(|_| !is_in_doubt),
+            ..it
+        });
+        match (&diagnosis.harmless, outlook) {
             (Some(finding), outlook) if diagnosis.findings.is_empty() => {
                 lines.extend(self.harmless(finding, outlook));
             }
