@@ -67,7 +67,15 @@ impl Job {
         Ok(Self { input, notebook, frontend })
     }
 
-    fn diagnose(&self) -> Result<Diagnosis> {
+    /// `None` for a snapshot.
+    pub(super) fn probe(&self) -> Option<&Probe> {
+        match &self.input {
+            Input::Script(probe) => Some(probe),
+            Input::Snapshot(_) => None,
+        }
+    }
+
+    pub(super) fn diagnose(&self) -> Result<Diagnosis> {
         match &self.input {
             Input::Script(probe) => probe.diagnose(),
             Input::Snapshot(path) => Ok(Snapshot::open(path)?.diagnose(shown(path))),
@@ -75,7 +83,7 @@ impl Job {
     }
 
     /// The files that a snapshot names may have changed since, or be on another machine.
-    fn code(&self, file: &str, line: u32) -> Option<String> {
+    pub(super) fn code(&self, file: &str, line: u32) -> Option<String> {
         let Input::Script(probe) = &self.input else { return None };
         let text = match &self.notebook {
             Some(notebook) => notebook.source(&probe.program.folder, file)?,

@@ -2,11 +2,21 @@
 //!
 //! Each returns whether all was well. `false` is exit status 1, and an error is 2.
 
+#[cfg(feature = "full")]
+pub mod check;
+#[cfg(feature = "full")]
+pub mod compare;
 pub mod console;
+#[cfg(feature = "full")]
+pub mod fit;
 pub mod gpus;
 #[cfg(feature = "full")]
 pub mod job;
+#[cfg(feature = "full")]
+pub mod live;
 pub mod options;
+#[cfg(feature = "full")]
+mod remedies;
 pub mod setup;
 
 use std::process::ExitCode;

@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 use profiler::Frontend;
 use profiler::commands::job::Job;
 use profiler::commands::options::{RunOptions, ScriptOptions};
-use profiler::commands::{console, exit_status, gpus, setup};
+use profiler::commands::{check, compare, console, exit_status, fit, gpus, live, setup};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -39,6 +39,12 @@ enum Command {
         #[command(flatten)]
         script: ScriptOptions,
     },
+    /// Find the largest batch that fits a card, or try remedies until the job fits
+    Fit(fit::Arguments),
+    /// Pass only if the job is steady, fits, and is within its limits: a gate for CI
+    Check(check::Arguments),
+    /// Say what has changed between two outputs of `why --json`
+    Compare(compare::Arguments),
     /// Write one HTML page with the curves and the holders
     Report {
         /// FILE.py, FILE.ipynb or FILE.pickle
@@ -63,6 +69,9 @@ enum Command {
     Gpus,
     /// Install a CUDA build of PyTorch in a folder of its own, if your Python has none
     Setup(setup::Arguments),
+    /// What the Python package calls, to have a record of its own process explained
+    #[command(hide = true)]
+    Live(live::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -86,6 +95,10 @@ fn run(Cli { command, run }: Cli) -> Result<bool> {
         Command::Export { file, out, script } => {
             Job::open(file.as_deref(), &script, &run, frontend)?.export(&out)
         }
+        Command::Fit(arguments) => fit::run(&arguments, &run, frontend),
+        Command::Check(arguments) => check::run(&arguments, &run, frontend),
+        Command::Compare(arguments) => compare::run(&arguments),
+        Command::Live(arguments) => live::run(&arguments, &run, frontend),
         Command::Gpus => gpus::run(),
         Command::Setup(arguments) => setup::run(&arguments, run.python.as_deref(), &frontend),
     }
