@@ -18,14 +18,13 @@ impl Guard {
         Ok(Self { settings: () })
     }
 
-    /// No child is followed here, so the job is over when its process is.
     pub fn run(
         &self,
         command: Command,
-        _over: &std::path::Path,
+        watch: &dyn process::Progress,
         limits: Limits<'_>,
     ) -> Result<(process::Ending, String)> {
-        process::run(command, limits)
+        process::run_with(command, Command::spawn, watch, limits)
     }
 
     pub fn caveats(&self) -> Vec<Caveat> {
