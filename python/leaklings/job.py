@@ -10,14 +10,16 @@ import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
-from . import endings, extensions, guard, launch, launchers, managed, notebook, refusals, settings
+from . import endings, extensions, guard, launch, launchers, managed, notebook, refusals, settings, warm
 from .caveats import Caveats
 from .clock import Clock
 from .faults import blame_the_machine, guarded
+from .guard.blocked import CallerLookup
 from .guard.channel import ask_the_profiler
 from .outline import Outline
 from .places import is_own, is_probe, main_frame, origin_at, recorded
 from .processes import PROGRESS, Process, end_the_run, is_the_first_process, rank_of_the_environment
+from .record import Record
 from .schema import Ending, Raised, Script, Start, Stop, TimedOut
 from .session import Session
 
@@ -42,7 +44,10 @@ def main(run_folder: str, command: list[str]) -> None:
     rank = rank_of_the_environment()
     if own.simulated and rank is not None and rank not in own.ranks and not is_the_first_process(run_folder):
         return
-    launch.run(Job(own, command, Process(run_folder, command, rank)), Session())
+    if command[0] == warm.SERVE:
+        launch.run(ServedJob(own, command[1:], Process(run_folder, command, rank)), Session())
+    else:
+        launch.run(Job(own, command, Process(run_folder, command, rank)), Session())
 
 
 class Job(launch.Program):
@@ -50,7 +55,6 @@ class Job(launch.Program):
         super().__init__(command, settings.source_folder, settings.folder, str(process.folder))
         self.settings = settings
         self.process = process
-        self.pid = os.getpid()
         # A launcher waits for its ranks. Where there is none, the first rank starts the others itself.
         self.has_a_launcher = process.rank is not None
         self.clock = Clock()
@@ -65,7 +69,6 @@ class Job(launch.Program):
         self.ending = threading.Lock()
 
     def prepare(self, session: Session) -> None:
-        self.record.write(Start())
         session.hook.outline = self.outline
         # Two runs must do the same, even if the script sets no seed.
         random.seed(0)
@@ -77,8 +80,15 @@ class Job(launch.Program):
             guard.install(self.settings.guard, session.finder)
         self.follow_children(session)
         endings.install(self, session)
-        threading.Thread(target=self.keep_time, daemon=True).start()
         session.finder.after_import("torch", lambda _: self.observe(session))
+        self.begin()
+
+    def begin(self) -> None:
+        """Starts what a fork does not inherit."""
+        self.record.write(Start())
+        if self.settings.guard:
+            CallerLookup(self.settings.guard.folder).start()
+        threading.Thread(target=self.keep_time, daemon=True).start()
 
     def follow_children(self, session: Session) -> None:
         chosen, patches = self.settings.ranks if self.settings.simulated else None, session.patches
@@ -203,6 +213,25 @@ class Job(launch.Program):
         if self.gpu_count and self.observer:
             script.caveats += self.gpu_count.caveats(isinstance(ending, Raised) or not self.observer.uses_a_gpu())
         self.record.write(script)
+
+
+class ServedJob(Job):
+    """One that becomes a server once the probe is attached. Each run is a fork, which goes on from there."""
+
+    def begin(self) -> None:
+        sys.argv, sys.path[0] = list(self.command), os.path.dirname(self.command[0])
+        # In place too, since a library may have kept the list.
+        self.command[1:] = sys.argv[1:] = warm.serve(self.command[0])
+        self.pid, self.clock.began = os.getpid(), time.monotonic()
+        vars(self.settings).update(vars(settings.load(os.path.join(self.run_folder, SETTINGS_FILE))))
+        self.process.register(self.command, None)
+        self.record = Record(str(self.process.folder))
+        self.late_imports = warm.LateImports()
+        super().begin()
+
+    def end_record(self, ending: Ending, error: BaseException | None) -> None:
+        self.late_imports.write(self.process)
+        super().end_record(ending, error)
 
 
 def call_later(seconds: float, function: Callable[[], None]) -> None:

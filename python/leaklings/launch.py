@@ -31,6 +31,7 @@ class Program(ABC):
     def __init__(self, command: list[str], source_folder: str, run_folder: str, record_folder: str) -> None:
         """`command` is what would follow `python`. The record names files from `source_folder`."""
         self.command = command
+        self.pid = os.getpid()
         self.source_folder = source_folder
         self.run_folder = run_folder
         self.record = Record(record_folder)
@@ -52,7 +53,6 @@ class Program(ABC):
 
 
 def run(program: Program, session: Session) -> None:
-    process = os.getpid()
     places.script_folder = os.path.join(program.source_folder, "")
     with Patches() as patches:
         report_faults(program.run_folder, patches)
@@ -62,10 +62,10 @@ def run(program: Program, session: Session) -> None:
             program.execute(session)
         except BaseException as error:
             # A process that the script has forked comes here too, and must leave the record alone.
-            if os.getpid() != process:
+            if os.getpid() != program.pid:
                 raise
             program.on_error(error)
-        if os.getpid() == process:
+        if os.getpid() == program.pid:
             program.finish()
 
 

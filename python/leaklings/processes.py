@@ -43,10 +43,14 @@ def rank_of_the_environment() -> int | None:
 class Process:
     def __init__(self, run_folder: str, command: list[str], rank: int | None) -> None:
         self.run_folder = Path(run_folder)
+        self.register(command, rank)
+
+    def register(self, command: list[str], rank: int | None) -> None:
+        """A server's fork does so again, under its own command."""
         # The same in every run, so that a second run knows which process is to capture what.
         is_spawned = "--multiprocessing-fork" in command
         words = [os.environ.get(SPAWNED_AS, "")] if is_spawned else command
-        digest = hashlib.sha256(repr((words, rank)).replace(run_folder, "").encode()).hexdigest()[:12]
+        digest = hashlib.sha256(repr((words, rank)).replace(str(self.run_folder), "").encode()).hexdigest()[:12]
         self.folder = new_folder(self.run_folder / PROCESSES, digest)
         self.key = self.folder.name
         self.rank: int | None = None

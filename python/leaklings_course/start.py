@@ -27,9 +27,9 @@ def main(kit: str, arguments: list[str]) -> None:
     runtime = ctypes.CDLL(os.path.join(kit, "nullcuda", "libcuda.so.1"), ctypes.RTLD_GLOBAL)
     if not runtime.nullcuda_load_nvml():
         raise OSError(f"the simulated GPU's libnvidia-ml.so.1 cannot be loaded from {kit}")
-    from . import server
+    from . import forked
     from .interpreter import Interpreter
 
     interpreter = Interpreter()
     sys.stdout.flush()
-    interpreter.run(arguments or server.serve())
+    interpreter.run(arguments or forked.serve())

@@ -13,7 +13,7 @@ use std::path::{Component, Path, PathBuf};
 use std::process::ExitStatus;
 
 const FAULT_FILE: &str = "fault.jsonl";
-const STACKS_FILE: &str = "stacks.txt";
+pub(crate) const STACKS_FILE: &str = "stacks.txt";
 /// How the probe exits at a fault, even one that it cannot write down.
 const FAULT_STATUS: i32 = 70;
 /// How the dynamic loader exits when a library calls a function that nothing defines.

@@ -94,14 +94,13 @@ impl Kit {
         self.folder.join(library)
     }
 
-    pub fn simulate(&mut self, gpus: usize, capacity: u64) {
+    pub fn simulate(&mut self, gpus: usize) {
         let driver = self.preload(NULLCUDA);
         // Triton links its launchers with the driver, and would look for the machine's own.
         self.set("TRITON_LIBCUDA_PATH", driver.parent().expect("a file is in a folder"));
         let visible = Vec::from_iter((0..gpus).map(|index| index.to_string())).join(",");
         self.set("CUDA_VISIBLE_DEVICES", visible);
         self.set("NULLCUDA_DEVICES", gpus.to_string());
-        self.set("NULLCUDA_BYTES", capacity.to_string());
     }
 
     /// What runs a script under the probe. The kit must outlast that.

@@ -6,12 +6,10 @@ A process cannot leave the sandbox, so these changes are not undone when the ses
 from ..imports import Finder
 from ..settings import Guard
 from . import files, trackers
-from .blocked import CallerLookup
 from .downloads import Downloads
 
 
 def install(guard: Guard, finder: Finder) -> None:
-    CallerLookup(guard.folder).start()
     actions = Downloads(guard).install() | trackers.switch_off(guard)
     if guard.guards_files:
         actions["safetensors"] = files.redirect_safetensors

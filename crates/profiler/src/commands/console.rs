@@ -71,6 +71,13 @@ pub fn tell(notice: Notice<'_>) {
     }
 }
 
+/// For the runs that a longer task is made of, which makes its own remarks.
+pub fn tell_only_the_status(notice: Notice<'_>) {
+    if !matches!(notice, Notice::Note(_)) {
+        tell(notice);
+    }
+}
+
 fn show_status(text: &str, seconds: u64) {
     static LAST_LOGGED: AtomicU64 = AtomicU64::new(0);
     let line = format!("{seconds} s, {}", printable(text));

@@ -59,6 +59,10 @@ impl Log {
         self.calls().clone()
     }
 
+    pub fn clear(&self) {
+        self.calls().clear();
+    }
+
     fn calls(&self) -> MutexGuard<'_, Vec<Blocked>> {
         self.calls.lock().expect("pushing does not panic")
     }

@@ -37,7 +37,7 @@ pub struct Guard {
     _cache: Option<CompileCache>,
     _server: Server,
     _relay: Option<Group>,
-    _shared_memory: Option<(Janitor, ScratchFolder)>,
+    shared_memory: Option<(Janitor, ScratchFolder)>,
 }
 
 /// `python/leaklings/settings.py` reads it.
@@ -126,22 +126,37 @@ impl Guard {
             _cache: cache,
             _server: server,
             _relay: relay,
-            _shared_memory: shared_memory,
+            shared_memory,
         })
     }
 
-    /// Runs the job. Compiling does not count against its time.
     pub fn run(
         &self,
         command: Command,
         watch: &dyn process::Progress,
         limits: Limits<'_>,
     ) -> Result<(process::Ending, String)> {
-        let progress = JobProgress { compile_time: &self.compile_time, watch };
-        process::run_with(command, |it| self.spawn(it), &progress, limits)
+        process::run_with(command, |it| self.spawn(it), &self.progress(watch), limits)
     }
 
-    fn spawn(&self, command: &mut Command) -> io::Result<Child> {
+    /// Compiling does not count against the job's time.
+    pub fn progress<'a>(&'a self, watch: &'a dyn process::Progress) -> impl process::Progress {
+        JobProgress { compile_time: &self.compile_time, watch }
+    }
+
+    /// Those that have the private copies.
+    pub fn scratch_folders(&self) -> impl Iterator<Item = &Path> {
+        let shared = self.shared_memory.iter().map(|(_, folder)| folder.path());
+        [self.settings.folder.as_path()].into_iter().chain(shared)
+    }
+
+    /// For a guard that serves many.
+    pub fn forget_the_last_run(&self) {
+        self.log.clear();
+        *self.compile_time.lock().expect("setting cannot panic") = Duration::ZERO;
+    }
+
+    pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
         if !self.is_supervised {
             return self.supervision.spawn_unsupervised(command);
         }

@@ -2,6 +2,8 @@
 
 mod group;
 mod janitor;
+#[cfg(all(feature = "full", target_os = "linux"))]
+pub mod server;
 mod usage;
 
 pub use group::Group;
@@ -46,7 +48,7 @@ pub enum Ending {
 }
 
 /// A process that has been started. Dropping it kills it, and all that it has started.
-pub trait Running {
+trait Running {
     fn id(&self) -> u32;
 
     /// `None` while it runs.
@@ -84,7 +86,8 @@ pub trait Progress {
     fn on_tick(&self, _resident_bytes: u64) {}
 }
 
-struct Silent;
+/// For a program that tells nothing.
+pub struct Silent;
 impl Progress for Silent {}
 
 /// The same, where `start` takes the place of `Command::spawn`.
@@ -99,19 +102,11 @@ pub fn run_with(
     let program = command.get_program().display().to_string();
     let group =
         Group::spawn_with(command, start).with_context(|| format!("{program} did not start"))?;
-    supervise_with(group, reader, progress, limits)
+    supervise(group, reader, progress, limits)
 }
 
 /// Holds a process to the limits, and collects what it writes to the pipe.
-pub fn supervise(
-    process: impl Running,
-    reader: PipeReader,
-    limits: Limits<'_>,
-) -> Result<(Ending, String)> {
-    supervise_with(process, reader, &Silent, limits)
-}
-
-fn supervise_with(
+fn supervise(
     mut process: impl Running,
     mut reader: PipeReader,
     progress: &dyn Progress,

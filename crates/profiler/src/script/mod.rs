@@ -5,15 +5,19 @@ mod ranks;
 mod records;
 mod run;
 mod trial;
+mod tries;
+#[cfg_attr(not(target_os = "linux"), path = "cold.rs")]
+mod warm;
 mod watch;
 
 pub use program::Program;
+pub use tries::Runs;
 
 use crate::cards::Card;
 use crate::faults::quoted;
 use crate::python::Python;
 use crate::{DeviceChoice, Frontend, NEEDS_LINUX, Notice, notebook, self_test};
-use analysis::why::{Diagnosis, Input, guests, request_for_job};
+use analysis::why::{Diagnosis, Input, Trial, guests, request_for_job};
 use anyhow::{Context, Result, bail, ensure};
 use files::ScratchFolder;
 use ranks::Choice;
@@ -22,7 +26,9 @@ use records::Process;
 use run::{Plan, Run};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use warm::Warmth;
 
 /// `commands/options.rs` says what each field means.
 #[derive(Clone)]
@@ -48,6 +54,7 @@ pub struct Probe {
     python: Python,
     is_simulated: bool,
     frontend: Frontend,
+    warmth: Arc<Mutex<Warmth>>,
 }
 
 impl Probe {
@@ -79,7 +86,8 @@ impl Probe {
             "only on Linux can a script be kept from your files and from the network, and it may run several times.\n\
              If that is safe, add `--allow-writes --allow-network`."
         );
-        let probe = Self { program, request, python, is_simulated, frontend };
+        let probe =
+            Self { program, request, python, is_simulated, frontend, warmth: Arc::default() };
         self_test::if_untested(&probe.python, &probe.frontend, || probe.self_test())?;
         Ok(probe)
     }
@@ -88,8 +96,12 @@ impl Probe {
         let (plan, mut run) = self.first_run(false)?;
         self.add_captures(&plan, &mut run)?;
         let trial = self.trial(&Plan { least_steps: run.steps() + 1, ..plan }, &run)?;
-        let Run { mut processes, output, .. } = run;
-        for script in processes.iter_mut().map(Process::script_mut) {
+        Ok(self.diagnosis_of(&run, trial))
+    }
+
+    fn diagnosis_of(&self, run: &Run, trial: Option<Trial>) -> Diagnosis {
+        let mut records = Vec::from_iter(run.processes.iter().map(|it| it.record.clone()));
+        for script in records.iter_mut().filter_map(|record| record.script.as_mut()) {
             script
                 .caveats
                 .extend(self.python.caveat().map(|text| Caveat { text, places: Vec::new() }));
@@ -99,10 +111,9 @@ impl Probe {
             is_simulated: self.is_simulated,
             card: self.request.gpu.map(|card| card.name),
             trial,
-            output,
+            output: run.output.clone(),
         };
-        let records = Vec::from_iter(processes.into_iter().map(|process| process.record));
-        Ok(Diagnosis::of_job(&self.program.name, &input, records, self.request.rank))
+        Diagnosis::of_job(&self.program.name, &input, records, self.request.rank)
     }
 
     /// Runs it again, if its first run has shown moments to matter that it did not capture.
@@ -142,6 +153,10 @@ impl Probe {
         })
     }
 
+    fn set_warmth(&self, warmth: Warmth) {
+        *self.warmth.lock().expect("a run does not panic") = warmth;
+    }
+
     fn note(&self, text: &str) {
         (self.frontend.listener)(Notice::Note(text));
     }
@@ -149,26 +164,8 @@ impl Probe {
     /// With the plan that it has come to, since only a run shows which ranks matter, and what they leave of a card.
     fn first_run(&self, wants_snapshot: bool) -> Result<(Plan, Run)> {
         self.announce();
-        let mut choice = Choice::new(self.request.rank);
-        let (ranks, gpus, budget) = (choice.ranks(), self.request.gpus.unwrap_or(1), self.budget());
-        let mut plan = Plan {
-            ranks,
-            gpus,
-            budget,
-            room: None,
-            captures: None,
-            wants_snapshot,
-            least_steps: 0,
-        };
-        let mut run = self.run(&plan)?;
-        plan.gpus = run.gpus;
-        while choice.widen(&run.processes)? {
-            plan.ranks = choice.ranks();
-            self.note("Running it again, with each of the ranks that send to one another.");
-            run = self.run(&plan)?;
-        }
-        self.check(&run)?;
-
+        let mut plan = self.first_plan(wants_snapshot);
+        let mut run = self.run_with_enough_ranks(&mut plan)?;
         plan.budget = plan.budget.map(|budget| trial::after_a_run(budget, &run));
         let room = plan.budget.as_ref().map(|budget| budget.room().usual);
         if run.has_got_through() && room.is_some_and(|room| room < run.peak().reserved) {
@@ -176,6 +173,30 @@ impl Probe {
             run = self.run(&plan)?;
         }
         Ok((plan, run))
+    }
+
+    fn first_plan(&self, wants_snapshot: bool) -> Plan {
+        Plan {
+            ranks: Choice::new(self.request.rank),
+            gpus: self.request.gpus.unwrap_or(1),
+            budget: self.budget(),
+            room: None,
+            captures: None,
+            wants_snapshot,
+            least_steps: 0,
+        }
+    }
+
+    /// Adds to the plan the GPUs and the ranks that the job turns out to need.
+    fn run_with_enough_ranks(&self, plan: &mut Plan) -> Result<Run> {
+        let mut run = self.run(plan)?;
+        plan.gpus = run.gpus;
+        while plan.ranks.widen(&run.processes)? {
+            self.note("Running it again, with each of the ranks that send to one another.");
+            run = self.run(plan)?;
+        }
+        self.check(&run)?;
+        Ok(run)
     }
 
     fn announce(&self) {

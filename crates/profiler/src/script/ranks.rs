@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 /// Each is a process with a PyTorch of its own. As in `python/leaklings/ranks/collectives.py`.
 const MOST_RANKS: usize = 16;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Choice {
     /// The one that the user has asked about.
     asked: Option<usize>,

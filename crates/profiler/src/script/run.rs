@@ -1,12 +1,13 @@
 //! One run of a job.
 
 use super::Probe;
+use super::ranks::Choice;
 use super::records::{Aftermath, Process};
 use super::watch::{self, Watch};
 use crate::faults::Evidence;
 use crate::guard::Guard;
 use crate::kit::Kit;
-use crate::process::Limits;
+use crate::process::{Ending, Limits};
 use crate::settings::Settings;
 use analysis::why::{Budget, Peak};
 use anyhow::{Context, Result};
@@ -30,7 +31,7 @@ const AFTER_AN_INTERRUPT: Duration = Duration::from_secs(20);
 #[derive(Clone)]
 pub struct Plan {
     /// Those that are run, if the job has ranks and they are simulated.
-    pub ranks: Vec<usize>,
+    pub ranks: Choice,
     /// How many are simulated.
     pub gpus: usize,
     pub budget: Option<Budget>,
@@ -69,59 +70,109 @@ impl Run {
     }
 }
 
+/// The folder and the sandbox of a run.
+pub struct Stage {
+    pub guard: Guard,
+    pub kit: Kit,
+}
+
+impl Plan {
+    fn room(&self) -> Option<u64> {
+        self.room.or(self.budget.as_ref().map(|it| it.room().usual))
+    }
+}
+
 impl Probe {
     pub(super) fn run(&self, plan: &Plan) -> Result<Run> {
+        let run = self.run_warm(plan).map_or_else(|| self.run_cold(plan), Ok)?;
+        let gpus = run.gpus;
+        if gpus == plan.gpus {
+            return Ok(run);
+        }
+        self.note(&format!("Starting it again on a machine with {gpus} GPUs, as it expects."));
+        self.run(&Plan { gpus, ..plan.clone() })
+    }
+
+    fn run_cold(&self, plan: &Plan) -> Result<Run> {
+        let stage = self.stage(plan)?;
+        let limits = self.write_settings(&stage, plan)?;
+        let command = match &self.program.script {
+            Some(script) => stage.kit.for_a_script(script, &self.program.words)?,
+            None => stage.kit.for_a_command(&self.python.executable, &self.program.words)?,
+        };
+        let (ending, output) = stage.guard.run(command, &self.watch(&stage), limits)?;
+        self.read(&stage, plan, ending, output)
+    }
+
+    pub(super) fn stage(&self, plan: &Plan) -> Result<Stage> {
         let request = &self.request;
         let mut kit = Kit::unpack(&self.python.program)?;
-        let room = plan.room.or(plan.budget.as_ref().map(|it| it.room().usual));
         if self.is_simulated {
-            let outside = plan.budget.as_ref().map_or(0, |it| it.outside().usual);
-            kit.simulate(plan.gpus, room.unwrap_or(USUAL_CAPACITY) + outside);
-            kit.set("NULLCUDA_CONTEXT", outside.to_string());
+            kit.simulate(plan.gpus);
+            for (variable, value) in self.memory_variables(plan) {
+                kit.set(variable, value);
+            }
             if let Some(card) = request.gpu {
                 kit.set("NULLCUDA_CARD", card.for_the_runtime());
                 kit.set("NULLCUDA_L2", (card.cache << 20).to_string());
             }
         }
+        let guard = Guard::new(&mut kit, request.allow_writes, request.allow_network)?;
+        Ok(Stage { guard, kit })
+    }
+
+    /// Those that give a simulated GPU its size.
+    pub(super) fn memory_variables(&self, plan: &Plan) -> [(&'static str, String); 2] {
+        let outside = plan.budget.as_ref().map_or(0, |it| it.outside().usual);
+        let capacity = plan.room().unwrap_or(USUAL_CAPACITY) + outside;
+        [("NULLCUDA_BYTES", capacity.to_string()), ("NULLCUDA_CONTEXT", outside.to_string())]
+    }
+
+    /// Returns the limits that go with them.
+    pub(super) fn write_settings(&self, stage: &Stage, plan: &Plan) -> Result<Limits<'static>> {
+        let (request, Stage { guard, kit }) = (&self.request, stage);
         let time = match plan.captures {
             _ if watch::was_interrupted() => request.timeout.min(AFTER_AN_INTERRUPT),
             Some(_) => request.timeout.saturating_mul(SLOWER_WHEN_WATCHED),
             None => request.timeout,
         };
-        let guard = Guard::new(&mut kit, request.allow_writes, request.allow_network)?;
         let settings = Settings {
             source_folder: &self.program.folder,
             steps: request.steps,
             least_steps: plan.least_steps,
             seconds: time.as_secs_f64(),
             simulated: self.is_simulated,
-            capacity: room,
+            capacity: plan.room(),
             folder: &kit.folder,
             wants_snapshot: plan.wants_snapshot,
             captures: plan.captures.as_ref(),
             guard: &guard.settings,
-            ranks: &plan.ranks,
+            ranks: &plan.ranks.ranks(),
             no_weights: request.no_weights,
         };
         let json = serde_json::to_vec(&settings)
             .context("the script's path is not valid text; rename its folder")?;
-        files::write_new(&kit.folder.join("settings.json"), &json)?;
+        files::write(&kit.folder.join("settings.json"), &json)?;
+        Ok(Limits { time: time.saturating_add(GRACE), memory: request.memory_limit, cancel: None })
+    }
 
-        let command = match &self.program.script {
-            Some(script) => kit.for_a_script(script, &self.program.words)?,
-            None => kit.for_a_command(&self.python.executable, &self.program.words)?,
-        };
-        let limits =
-            Limits { time: time.saturating_add(GRACE), memory: request.memory_limit, cancel: None };
-        let watch = Watch::new(&kit.folder, request.memory_limit, self.frontend.listener);
-        let (ending, output) = guard.run(command, &watch, limits)?;
-        drop(watch);
+    pub(super) fn watch<'a>(&self, stage: &'a Stage) -> Watch<'a> {
+        Watch::new(&stage.kit.folder, self.request.memory_limit, self.frontend.listener)
+    }
+
+    /// A run that has asked for more GPUs has no processes.
+    pub(super) fn read(
+        &self,
+        stage: &Stage,
+        plan: &Plan,
+        ending: Ending,
+        output: String,
+    ) -> Result<Run> {
+        let Stage { guard, kit } = stage;
         guard.check_for_room()?;
         let wanted = std::fs::read_to_string(kit.folder.join(WANTED_GPUS)).unwrap_or_default();
         if let Some(gpus) = wanted.parse().ok().filter(|&gpus| gpus > plan.gpus) {
-            self.note(&format!("Starting it again on a machine with {gpus} GPUs, as it expects."));
-            drop((guard, kit));
-            return self.run(&Plan { gpus, ..plan.clone() });
+            return Ok(Run { processes: Vec::new(), output, gpus });
         }
         let aftermath = Aftermath {
             ending,
@@ -133,7 +184,7 @@ impl Probe {
                 is_simulated: self.is_simulated,
             },
             is_a_command: self.program.script.is_none(),
-            memory_limit: request.memory_limit,
+            memory_limit: self.request.memory_limit,
         };
         let mut processes = aftermath.read()?;
         for script in processes.iter_mut().map(Process::script_mut) {

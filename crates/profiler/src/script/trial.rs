@@ -9,7 +9,7 @@ use anyhow::Result;
 use std::sync::Arc;
 
 /// For the run that finds out how much would be enough.
-const AMPLE_CAPACITY: u64 = 4 << 40;
+pub const AMPLE_CAPACITY: u64 = 4 << 40;
 /// In percent. Published sharded jobs have reserved up to this much more than their simulations.
 const ERROR_WITH_RANKS: u64 = 4;
 
@@ -22,41 +22,49 @@ impl Probe {
         }
     }
 
-    /// `run` is that of `plan`. It is `None` if no capacity is known.
-    pub(super) fn trial(&self, plan: &Plan, run: &Run) -> Result<Option<Trial>> {
-        let ran_out = run.ran_out();
-        let mut whole = run.has_got_through().then(|| run.peak());
-        let Some(budget) = plan.budget.clone() else {
-            let budget = budget_of_the_real_gpu(run).filter(|_| !self.is_simulated);
-            return Ok(budget.map(|budget| Trial {
-                budget,
-                ran_out,
-                whole,
-                needed: None,
-                is_close: false,
-            }));
-        };
+    /// With what this run adds to it, or else that of the real GPU that it ran on.
+    pub(super) fn budget_after(&self, run: &Run) -> Option<Budget> {
+        match self.budget() {
+            Some(budget) => Some(after_a_run(budget, run)),
+            None => budget_of_the_real_gpu(run).filter(|_| !self.is_simulated),
+        }
+    }
 
-        let with_room = |room| Plan { room: Some(room), ..plan.clone() };
-        let mut needed = None;
-        if ran_out {
+    /// What `run`, which is that of `plan`, shows by itself. It is `None` if no capacity is known.
+    pub(super) fn first_trial(&self, plan: &Plan, run: &Run) -> Option<Trial> {
+        let budget = plan.budget.clone().or_else(|| self.budget_after(run))?;
+        let whole = run.has_got_through().then(|| run.peak());
+        Some(Trial { budget, ran_out: run.ran_out(), whole, needed: None, is_close: false })
+    }
+
+    /// The same, with what a job that has run out would need, and with any doubt settled.
+    pub(super) fn trial(&self, plan: &Plan, run: &Run) -> Result<Option<Trial>> {
+        let Some(mut trial) = self.first_trial(plan, run) else { return Ok(None) };
+        if trial.ran_out && plan.budget.is_some() {
             self.note("Running it again, to see how much it needs.");
-            let ample = with_room(AMPLE_CAPACITY);
+            let ample = Plan { room: Some(AMPLE_CAPACITY), ..plan.clone() };
             let mut unlimited = self.run(&ample)?;
             if unlimited.has_got_through() {
-                whole = Some(unlimited.peak());
+                trial.whole = Some(unlimited.peak());
                 self.note("Running it again, to see what it needs that for.");
                 self.add_captures(&ample, &mut unlimited)?;
                 let fullest = unlimited.processes.iter().rev().max_by_key(|it| it.peak().allocated);
-                needed = fullest.and_then(|it| explain_the_peak(&it.record)).map(Arc::new);
+                trial.needed = fullest.and_then(|it| explain_the_peak(&it.record)).map(Arc::new);
             }
         }
-        let mut trial = Trial { budget, ran_out, whole, needed, is_close: false };
-        if let Some(room) = trial.room_in_doubt() {
-            self.note("Running it again, to see whether an estimate decides the fit.");
-            trial.is_close = self.run(&with_room(room))?.ran_out() != ran_out;
-        }
+        self.settle(plan, &mut trial)?;
         Ok(Some(trial))
+    }
+
+    /// Where an estimate could turn the answer, runs the job in that other room, and returns that run.
+    pub(super) fn settle(&self, plan: &Plan, trial: &mut Trial) -> Result<Option<Run>> {
+        let Some(room) = trial.room_in_doubt().filter(|_| plan.budget.is_some()) else {
+            return Ok(None);
+        };
+        self.note("Running it again, to see whether an estimate decides the fit.");
+        let run = self.run(&Plan { room: Some(room), ..plan.clone() })?;
+        trial.is_close = run.ran_out() != trial.ran_out;
+        Ok(Some(run))
     }
 }
 

@@ -305,7 +305,7 @@ impl Report<'_> {
     }
 
     /// Whether it fits the card or the size that is known.
-    fn fit(&self) -> Vec<Line> {
+    pub(super) fn fit(&self) -> Vec<Line> {
         let input = &self.diagnosis.input;
         let (Input::Script { trial: Some(trial), .. }, Some(fit), true) =
             (input, Fit::of(self.diagnosis), self.diagnosis.has_run())
@@ -336,6 +336,6 @@ impl Report<'_> {
 }
 
 /// Joins the parts that have any lines, with a blank one between them.
-fn paragraphs(parts: impl IntoIterator<Item = Vec<Line>>) -> Vec<Line> {
+pub(super) fn paragraphs(parts: impl IntoIterator<Item = Vec<Line>>) -> Vec<Line> {
     Vec::from_iter(parts.into_iter().filter(|lines| !lines.is_empty())).join(&blank())
 }

@@ -1,12 +1,13 @@
-"""Keeps PyTorch imported, and forks a fresh process for each run. `run/pytorch/warm.rs` is the other end.
+"""Keeps libraries imported, and forks a fresh process for each run. `process/server.rs` is the other end.
 
-| the grader sends | the answer |
+| it is sent | the answer |
 |---|---|
 | | `ready` |
 | a job, as JSON | `started PID`, and `exited STATUS` if the run ends by itself |
 | an empty line | `ready`, once nothing is left of the run |
+| a list of modules, as JSON | `ready`, once it has imported them |
 
-A space comes before each job. It carries open files: the run's output and, in a marking, its Landlock rules.
+A space comes before any JSON. For a job it carries open files, of which the first is the run's output.
 """
 
 import contextlib
@@ -16,29 +17,31 @@ import os
 import select
 import signal
 import socket
+from collections.abc import Callable
 from typing import Any
 
-from leaklings.launch import exit_now
-
-from .confinement import confine
+from .launch import exit_now
 
 POLL_SECONDS = 0.002
 PR_SET_PDEATHSIG = 1
 
 
-def serve() -> list[str]:
-    """Returns only in a forked process, with the arguments of its run."""
+def serve(import_too: Callable[[list[str]], None] | None = None) -> tuple[dict[str, Any], list[int]]:
+    """Returns only in a forked process, with its job and the other files that came with that."""
     while True:
         say("ready")
-        with socket.fromfd(0, socket.AF_UNIX, socket.SOCK_STREAM) as grader, grader.makefile("rb") as lines:
-            _, files, _, _ = socket.recv_fds(grader, 1, 2)
+        with socket.fromfd(0, socket.AF_UNIX, socket.SOCK_STREAM) as client, client.makefile("rb") as lines:
+            _, files, _, _ = socket.recv_fds(client, 1, 2)
             if not (line := lines.readline()):
                 exit_now(0)
         job = json.loads(line)
+        if isinstance(job, list) and import_too:
+            import_too(job)
+            continue
         child = os.fork()
         if child == 0:
-            move_in(job, *files)
-            return list(job["arguments"])
+            move_in(job, files[0])
+            return job, files[1:]
         # Both sides do this, so that it has happened before either goes on.
         with contextlib.suppress(OSError):
             os.setpgid(child, child)
@@ -49,11 +52,12 @@ def serve() -> list[str]:
 
 
 def say(text: str) -> None:
-    os.write(1, f"leaklings: {text}\n".encode())
+    # An import may have printed half a line.
+    os.write(1, f"\nleaklings: {text}\n".encode())
 
 
 def supervise(child: int) -> None:
-    """Waits for the grader's word, or for its end, and then kills all that the run has started."""
+    """Waits for the client's word, or for its end, and then kills all that the run has started."""
     has_exited = False
     while not select.select([0], [], [], None if has_exited else POLL_SECONDS)[0]:
         found, status = os.waitpid(child, os.WNOHANG)
@@ -68,8 +72,8 @@ def supervise(child: int) -> None:
         os.waitpid(child, 0)
 
 
-def move_in(job: dict[str, Any], output: int, ruleset: int | None = None) -> None:
-    """Makes this process like one that the grader had started by itself."""
+def move_in(job: dict[str, Any], output: int) -> None:
+    """Makes this process like one that the client had started by itself."""
     os.setpgid(0, 0)
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     nothing = os.open(os.devnull, os.O_RDONLY)
@@ -77,7 +81,4 @@ def move_in(job: dict[str, Any], output: int, ruleset: int | None = None) -> Non
         os.dup2(file, stream)
     os.close(nothing)
     os.close(output)
-    os.chdir(job["folder"])
     os.environ.update(job["environment"])
-    if ruleset is not None:
-        confine(ruleset, job["filters"])
