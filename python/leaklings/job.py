@@ -8,6 +8,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
 from . import endings, extensions, guard, launch, launchers, managed, notebook, refusals, settings, warm
@@ -81,14 +82,20 @@ class Job(launch.Program):
         self.follow_children(session)
         endings.install(self, session)
         session.finder.after_import("torch", lambda _: self.observe(session))
-        self.begin()
+        self.begin(session)
 
-    def begin(self) -> None:
-        """Starts what a fork does not inherit."""
+    def begin(self, session: Session) -> None:
+        """What each run does for itself, even one that is a fork."""
         self.record.write(Start())
+        if not self.settings.wants_holders:
+            session.finder.after_import("torch", self.watch_nothing)
         if self.settings.guard:
             CallerLookup(self.settings.guard.folder).start()
         threading.Thread(target=self.keep_time, daemon=True).start()
+
+    def watch_nothing(self, _: ModuleType) -> None:
+        if self.observer:
+            self.observer.watching.watch_nothing()
 
     def follow_children(self, session: Session) -> None:
         chosen, patches = self.settings.ranks if self.settings.simulated else None, session.patches
@@ -218,7 +225,7 @@ class Job(launch.Program):
 class ServedJob(Job):
     """One that becomes a server once the probe is attached. Each run is a fork, which goes on from there."""
 
-    def begin(self) -> None:
+    def begin(self, session: Session) -> None:
         sys.argv, sys.path[0] = list(self.command), os.path.dirname(self.command[0])
         # In place too, since a library may have kept the list.
         self.command[1:] = sys.argv[1:] = warm.serve(self.command[0])
@@ -227,7 +234,7 @@ class ServedJob(Job):
         self.process.register(self.command, None)
         self.record = Record(str(self.process.folder))
         self.late_imports = warm.LateImports()
-        super().begin()
+        super().begin(session)
 
     def end_record(self, ending: Ending, error: BaseException | None) -> None:
         self.late_imports.write(self.process)

@@ -234,6 +234,8 @@ class JobObserver(Observer):
             self.job.stop_with_the_other_ranks()
 
     def sample_the_host(self, source: Source) -> None:
+        if not self.settings.wants_holders:
+            return
         if not (source.total.model_calls or self.steps.updates or source.steps > STEPS_BEFORE_THE_CONTAINERS):
             return
         if not self.host.containers:
@@ -259,7 +261,7 @@ class JobObserver(Observer):
             ending = OutOfMemory(ending.message, ending.places)
         source = self.steps.final(self.parts.optimizers > 0, isinstance(ending, OutOfMemory))
         marks = source.marks if source else [0]
-        if source and ending == "Stopped" and self.request is None and marks[-1] not in self.host.surveys:
+        if source and ending == "Stopped" and self.host.surveys and marks[-1] not in self.host.surveys:
             self.host.sample(source.steps, marks[-1])
         curves = self.host.curves(marks)
         readings = [*map(self.steps.between, [-1, *marks], [*marks, last])]

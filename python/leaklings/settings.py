@@ -36,6 +36,8 @@ class Settings:
     ranks: list[int]
     no_weights: bool = False
     least_steps: int = 0
+    # If not, nothing is captured, and the host is not surveyed.
+    wants_holders: bool = True
 
 
 def load(path: str) -> Settings:

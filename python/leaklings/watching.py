@@ -24,6 +24,7 @@ class Watching:
         self.steps = steps
         self.skimmer = skimmer
         self.request = request
+        self.is_wanted = True
         # While steps are not watched: the blocks that were in use as that began.
         self.blocks_before: dict[tuple[int, int], int] = {}
         self.place: Place | None = None
@@ -31,7 +32,15 @@ class Watching:
         # Looking for a peak is slow too, so that waits for its step.
         self.captures.looks_for_peaks = request is None or request.first_peak <= OPENING_STEPS
 
+    def watch_nothing(self) -> None:
+        """For a run of which only the counters are wanted."""
+        self.is_wanted = self.tracker.observer.needs_origins = False
+        self.skimmer.is_on = True
+        self.captures.others.clear()
+
     def after_step(self, best: Source) -> None:
+        if not self.is_wanted:
+            return
         self.place = best.place
         if self.request is None:
             self.expect_the_peak(best)

@@ -27,4 +27,6 @@ pub struct Settings<'a> {
     /// The ranks of a simulated job that are run.
     pub ranks: &'a [usize],
     pub no_weights: bool,
+    /// If not, nothing is captured, and the host is not surveyed.
+    pub wants_holders: bool,
 }

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 const FIRST_STEPS: usize = 3;
 /// No try is more than this many times any value that has run, since the job's data on the host grows too.
 const LONGEST_LEAP: u64 = 16;
-/// The peak at which a job runs out is below the room, by what is lost between its blocks. These are
-/// the shares of the room between which it is looked for, the likeliest first.
-const SHARES: [f64; 4] = [0.95, 0.88, 0.7, 0.0];
+/// A job runs out somewhere between where its reserved bytes fill the room, and where its allocated
+/// ones do. If not, these are the shares of the room down to which it is looked for.
+const SHARES: [f64; 3] = [0.88, 0.7, 0.0];
 /// Once a peak is within this share of the room, the tries are made on the card itself.
 const NEAR: f64 = 0.25;
 /// After this many, the peaks have been shown to be no guide, and the range is simply halved.
@@ -25,6 +25,7 @@ pub fn search(range: &Range, tries: &mut dyn Tries) -> Result<Search> {
         steps: Some(FIRST_STEPS),
         peaks: BTreeMap::new(),
         room: None,
+        share_in_use: 1.0,
         trusts_ample_room: true,
         predictions: 0,
         spot_checks: Vec::new(),
@@ -45,6 +46,8 @@ struct Searcher<'a> {
     /// The allocated bytes of each value that has got through.
     peaks: BTreeMap<u64, u64>,
     room: Option<u64>,
+    /// Of the reserved bytes, in the last run that had ample room.
+    share_in_use: f64,
     /// Not for a job that adapts to its card, as by catching an OOM.
     trusts_ample_room: bool,
     predictions: usize,
@@ -106,7 +109,8 @@ impl Searcher<'_> {
         let at = |share: f64| predict::value_at(&self.peaks, room? as f64 * share);
         let Some(full) = at(1.0) else { return ((low + high) / 2.0) as u64 };
         let high = high.min(full.max(low) + self.found.range.step as f64);
-        let likely = SHARES.into_iter().filter_map(at).find(|&value| value + 1.0 < high);
+        let shares = [self.share_in_use].into_iter().chain(SHARES);
+        let likely = shares.filter_map(at).find(|&value| value + 1.0 < high);
         ((likely.unwrap_or(low).max(low) + high) / 2.0) as u64
     }
 
@@ -191,6 +195,9 @@ impl Searcher<'_> {
     fn add(&mut self, value: u64, seen: Seen, evidence: Evidence) {
         if let Some(peak) = seen.peak {
             self.peaks.insert(value, peak.allocated);
+            if evidence == Evidence::AmpleRoom {
+                self.share_in_use = peak.allocated as f64 / peak.reserved.max(1) as f64;
+            }
         }
         if seen.outcome == Outcome::Fits || self.room.is_none() {
             self.room = seen.budget.as_ref().map(|budget| budget.room().least);

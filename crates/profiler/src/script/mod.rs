@@ -183,6 +183,7 @@ impl Probe {
             room: None,
             captures: None,
             wants_snapshot,
+            wants_holders: true,
             least_steps: 0,
         }
     }

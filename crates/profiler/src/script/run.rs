@@ -40,6 +40,8 @@ pub struct Plan {
     /// By the key of the process.
     pub captures: Option<BTreeMap<String, CaptureRequest>>,
     pub wants_snapshot: bool,
+    /// If not, the devices' counters are all that is wanted.
+    pub wants_holders: bool,
     /// So that it gets as far as an earlier run has.
     pub least_steps: usize,
 }
@@ -149,6 +151,7 @@ impl Probe {
             guard: &guard.settings,
             ranks: &plan.ranks.ranks(),
             no_weights: request.no_weights,
+            wants_holders: plan.wants_holders,
         };
         let json = serde_json::to_vec(&settings)
             .context("the script's path is not valid text; rename its folder")?;

@@ -62,7 +62,7 @@ impl Probe {
             return Ok(None);
         };
         self.note("Running it again, to see whether an estimate decides the fit.");
-        let run = self.run(&Plan { room: Some(room), ..plan.clone() })?;
+        let run = self.run(&Plan { room: Some(room), wants_holders: false, ..plan.clone() })?;
         trial.is_close = run.ran_out() != trial.ran_out;
         Ok(Some(run))
     }

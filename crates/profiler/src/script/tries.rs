@@ -50,6 +50,7 @@ impl<'a> Runs<'a> {
     fn run_the_first_steps(&mut self, value: u64, steps: usize, room: Room) -> Result<Seen> {
         let probe = self.probe_with(value, Some(steps));
         let mut plan = self.plan.clone().unwrap_or_else(|| probe.first_plan(false));
+        plan.wants_holders = false;
         plan.room = plan.budget.as_ref().map(|budget| match room {
             Room::Least => budget.room().least,
             Room::Most => budget.room().most,
@@ -111,12 +112,13 @@ impl<'a> Runs<'a> {
     fn report(&self, value: u64, what: &str, seen: Result<Seen>) -> Result<Seen> {
         let name = &self.range.name;
         let seen = seen.with_context(|| format!("with {name} = {value}"))?;
-        let peak = seen.peak.map(|peak| format!(", at {}", format_bytes(peak.allocated)));
-        let text = format!(
-            "{name} = {value}, {what}: {}{}",
-            seen.outcome.words(),
-            peak.unwrap_or_default()
-        );
+        let peak = seen.peak.map(|peak| format!(" at {}", format_bytes(peak.allocated)));
+        let words = match seen.outcome {
+            Outcome::Fails { .. } => "it fails",
+            _ if peak.is_some() => "it peaks",
+            _ => "it runs out",
+        };
+        let text = format!("{name} = {value}, {what}: {words}{}", peak.unwrap_or_default());
         (self.probe.frontend.listener)(Notice::Note(&text));
         Ok(seen)
     }
