@@ -79,6 +79,10 @@ class Tracker:
         self.is_watching = False
         watch_this_thread(False)
 
+    def watch_again(self) -> None:
+        self.is_watching = True
+        watch_this_thread(True)
+
     def on_op(self, call: Call) -> Any:
         with self.one_op_at_a_time:
             if not self.observer.needs_origins:

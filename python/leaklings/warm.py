@@ -27,18 +27,21 @@ IMPORTS = "imports"
 # Statements of these forms set the scene for imports, and can be run twice.
 SETTERS = ("os.environ[", "os.environ.setdefault(")
 
+# The script's variables of the environment, as they were when the server imported a library.
+assumed: dict[str, str] = {}
+
 
 def serve(script: str) -> list[str]:
     """Returns only in a forked process, with the script's arguments."""
     with importing():
         run_the_opening_imports(script)
     with Patches() as patches:
-        if tracker := sys.modules.get(f"{__package__}.tracker"):
-            # Or the fork would be taken for a data loader's worker, and not be watched.
-            patches.replace(tracker.Tracker, "current", None)
         # Python seeds it anew in a fork.
         patches.callback(random.setstate, random.getstate())
         job, _ = server.serve(import_too)
+    # The fork has been taken for a data loader's worker.
+    if tracker := sys.modules.get(f"{__package__}.tracker"):
+        tracker.Tracker.current.watch_again()
     return list(job["arguments"])
 
 
@@ -83,41 +86,48 @@ def is_a_library(module: str) -> bool:
     return spec is not None and spec.origin is not None and not is_own(spec.origin)
 
 
-def import_too(modules: list[str]) -> None:
-    """Those that a run has imported late, as PyTorch imports its compiler for the first optimizer."""
-    with importing():
-        for module in modules:
-            importlib.import_module(module)
+def import_too(steps: list[str]) -> None:
+    """Repeats what a run has noted, such as the import of PyTorch's compiler for the first optimizer."""
+    with importing(), Patches() as patches:
+        for step in steps:
+            if "=" in step:
+                name, _, assumed[name] = step.partition("=")
+                patches.set_variables({name: assumed[name]})
+            else:
+                importlib.import_module(step)
 
 
 class LateImports:
-    """Notes each library that a run imports, until the script changes a variable that one might read."""
+    """Notes each library that a run imports and, as `NAME=VALUE`, each variable that the script sets between them."""
 
     def __init__(self) -> None:
-        self.names: list[str] = []
-        self.variables = dict(os.environ)
-        self.is_noting = True
+        self.steps: list[str] = []
         sys.meta_path.insert(0, self)  # type: ignore[arg-type]
         sys.addaudithook(self.on_event)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
-        if self.is_noting:
-            self.names.append(name)
+        self.steps.append(name)
 
     def on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "os.putenv" and self.variables.get(os.fsdecode(arguments[0])) != os.fsdecode(arguments[1]):
-            frame = sys._getframe(1)
-            # Past the methods of `os.environ`.
-            while frame.f_back and frame.f_globals["__name__"] in ("os", "collections.abc"):
-                frame = frame.f_back
-            self.is_noting &= not is_own(frame.f_code.co_filename)
+        if event != "os.putenv":
+            return
+        frame = sys._getframe(1)
+        # Past the methods of `os.environ`.
+        while frame.f_back and frame.f_globals["__name__"] in ("os", "collections.abc"):
+            frame = frame.f_back
+        if is_own(frame.f_code.co_filename):
+            name, value = map(os.fsdecode, arguments)
+            if assumed.get(name, value) != value:
+                # It goes with the value that is varied, so the profiler must start this run afresh.
+                launch.exit_now(1)
+            self.steps.append(f"{name}={value}")
 
     def write(self, process: Process) -> None:
-        # Many names are only looked for. Not `getattr`, which would make a lazy module import what is behind it.
-        files = {name: getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in list(self.names)}
-        process.note(IMPORTS, json.dumps([name for name, file in files.items() if is_a_librarys(file)]))
+        process.note(IMPORTS, json.dumps([step for step in list(self.steps) if "=" in step or is_imported(step)]))
 
 
-def is_a_librarys(file: object) -> bool:
-    is_installed = isinstance(file, str) and os.path.isfile(file) and not is_own(file)
-    return is_installed and not is_generated(str(file)) and not is_probe(str(file))
+def is_imported(library: str) -> bool:
+    """Many names are only looked for, and some modules are the user's, or are generated."""
+    # Not `getattr`, which would make a lazy module import what is behind it.
+    file = getattr(sys.modules.get(library), "__dict__", {}).get("__file__")
+    return isinstance(file, str) and os.path.isfile(file) and not (is_own(file) or is_generated(file) or is_probe(file))

@@ -80,6 +80,13 @@ impl Peak {
         (0..without_reference::devices(curve)).map(on).fold(Self::default(), Self::max)
     }
 
+    /// With what the rest of the job adds, if it goes on growing.
+    pub fn at_the_end(self, diagnosis: &Diagnosis) -> Self {
+        let last = diagnosis.outlook.and_then(|outlook| outlook.peak_at_the_end).unwrap_or(0);
+        let more = last.saturating_sub(self.allocated);
+        Self { allocated: self.allocated + more, reserved: self.reserved.saturating_add(more) }
+    }
+
     pub fn max(self, other: Self) -> Self {
         let Self { allocated, reserved } = other;
         Self { allocated: self.allocated.max(allocated), reserved: self.reserved.max(reserved) }
@@ -145,7 +152,7 @@ impl Fit {
             (true, false) => Answer::Fits,
             (true, true) => Answer::DoesNotFit,
         };
-        let whole = whole.map(|peak| at_the_end(peak, diagnosis));
+        let whole = whole.map(|peak| peak.at_the_end(diagnosis));
         let needs = whole.map(|peak| peak.reserved.saturating_add(budget.outside().usual));
         let mut reasons = Vec::from_iter(whole.map(|peak| the_sum(peak, trial)));
         if whole.is_some_and(|peak| Some(peak.allocated) != trial.whole.map(|it| it.allocated)) {
@@ -157,13 +164,6 @@ impl Fit {
         }
         Some(Self { answer, needs, available: budget.capacity.usual, reasons })
     }
-}
-
-/// The run's peak, and what the rest of the job adds if it goes on growing.
-fn at_the_end(peak: Peak, diagnosis: &Diagnosis) -> Peak {
-    let last = diagnosis.outlook.and_then(|outlook| outlook.peak_at_the_end).unwrap_or(0);
-    let more = last.saturating_sub(peak.allocated);
-    Peak { allocated: peak.allocated + more, reserved: peak.reserved.saturating_add(more) }
 }
 
 fn the_sum(Peak { allocated, reserved }: Peak, trial: &Trial) -> String {
@@ -244,7 +244,7 @@ fn may_outgrow_the_card(diagnosis: &Diagnosis, trial: &Trial) -> bool {
     }
     let room = trial.budget.room();
     let is_known = diagnosis.outlook.is_some_and(|outlook| outlook.job_steps.is_some());
-    let last = trial.whole.map(|peak| at_the_end(peak, diagnosis));
+    let last = trial.whole.map(|peak| peak.at_the_end(diagnosis));
     // Growth leaves holes, so a narrow margin is not enough.
     let is_clear = |peak: Peak| peak.reserved < room.least / 10 * 9 || peak.allocated > room.most;
     diagnosis.guess_behind_the_growth().is_some() || !is_known || !last.is_some_and(is_clear)

@@ -34,7 +34,11 @@ pub fn run(arguments: &Arguments, run: &RunOptions, frontend: Frontend) -> Resul
              Put it after `--`, where the number goes, as in `train.py -- --batch-size '{placeholder}'`."
         );
     }
-    let job = Job::open(file.as_deref(), script, run, frontend)?;
+    let job = match (file, vary.as_ref().and(script.as_a_script())) {
+        // Only a script's runs can share their imports.
+        (None, Some((file, script))) => Job::open(Some(&file), &script, run, frontend)?,
+        _ => Job::open(file.as_deref(), script, run, frontend)?,
+    };
     match vary {
         Some(range) => largest(&job, range, *json),
         None => super::remedies::run(&job, *json),

@@ -12,7 +12,7 @@ use std::time::Duration;
 const TIMEOUT: Duration = Duration::from_secs(120);
 const MEMORY_LIMIT: Size = Size(16 << 30);
 
-#[derive(clap::Args, Default, PartialEq)]
+#[derive(clap::Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Options for a PyTorch script")]
 pub struct ScriptOptions {
     /// Simulate this card, such as t4, rtx4090 or h100, and see whether it fits
@@ -79,6 +79,14 @@ impl ScriptOptions {
             timeout: run.timeout.unwrap_or(TIMEOUT),
             memory_limit: run.memory_limit.unwrap_or(MEMORY_LIMIT).0,
         }
+    }
+
+    /// For a command that is plainly `python FILE.py ARGS`: that file, and the options for it.
+    pub(super) fn as_a_script(&self) -> Option<(PathBuf, Self)> {
+        let [python, file, arguments @ ..] = &self.arguments[..] else { return None };
+        let is_plain = ["python", "python3"].contains(&python.as_str()) && file.ends_with(".py");
+        let script = (PathBuf::from(file), Self { arguments: arguments.to_vec(), ..self.clone() });
+        Some(script).filter(|(file, _)| is_plain && file.is_file())
     }
 
     /// For an input that is no script.

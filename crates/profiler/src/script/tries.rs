@@ -103,6 +103,7 @@ impl<'a> Runs<'a> {
             Answer::Unknown if is_close => Outcome::TooClose,
             Answer::Unknown => Outcome::Unknown,
         };
+        seen.peak = seen.peak.map(|peak| peak.at_the_end(&diagnosis));
         let stop = diagnosis.script.as_ref().and_then(|script| script.reached.stop);
         seen.was_cut_short = !matches!(stop, None | Some(Stop::Enough | Stop::Steps));
         seen.diagnosis = Some(Box::new(diagnosis));

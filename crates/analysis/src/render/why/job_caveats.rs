@@ -68,8 +68,19 @@ impl Report<'_> {
         self.diagnosis.ranks.as_ref().is_some_and(|ranks| ranks.all.len() < ranks.world)
     }
 
-    /// What the figures leave out.
+    /// Where the holders are missing, why; and then what the figures leave out.
     pub(super) fn limits(&self) -> Vec<Line> {
+        let diagnosis = self.diagnosis;
+        let mut lines = Vec::new();
+        if diagnosis.script.is_some() && diagnosis.has_run() && diagnosis.explanation().is_none() {
+            let text =
+                "The second run, which looks for the holders, did not do what the first did.";
+            lines.extend(Tone::Faint.wrapped("· ", text, self.width));
+        }
+        [lines, self.caveats()].concat()
+    }
+
+    pub(super) fn caveats(&self) -> Vec<Line> {
         let note = |text: &str| Tone::Faint.wrapped("· ", text, self.width);
         let (Some(script), Input::Script { is_simulated, .. }) =
             (&self.diagnosis.script, &self.diagnosis.input)
@@ -91,11 +102,6 @@ impl Report<'_> {
         for caveat in &script.caveats {
             lines.extend(Tone::Plain.wrapped("· ", &caveat.text, self.width));
             lines.extend(self.quotes(&caveat.places));
-        }
-        if self.diagnosis.has_run() && self.diagnosis.explanation().is_none() {
-            lines.extend(note(
-                "The second run, which looks for the holders, did not do what the first did.",
-            ));
         }
         if *is_simulated {
             lines.extend(note(

@@ -17,7 +17,7 @@ pub struct Largest<'a> {
 
 impl Largest<'_> {
     pub fn lines(&self) -> Vec<Line> {
-        let caveats = self.of_the_whole_job(|report| report.limits());
+        let caveats = self.of_the_whole_job(|report| report.caveats());
         paragraphs([self.plot(), self.answer(), self.oddities(), self.failures(), caveats])
     }
 
