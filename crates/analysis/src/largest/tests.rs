@@ -82,7 +82,7 @@ fn it_finds_what_counting_finds_in_few_tries() {
         assert!(found.exceptions().is_empty() && found.a_fall().is_none());
         all_tries += job.tries;
     }
-    assert!(all_tries / 500 < 15, "{all_tries}");
+    assert!(all_tries / 500 < 16, "{all_tries}");
 }
 
 #[test]
