@@ -32,6 +32,7 @@ pub fn job(report: &Report<'_>) -> Value {
         "text": report.lines().iter().map(Line::text).collect::<Vec<_>>(),
         "explanation": diagnosis.explanation().map(explained),
         "peak_split": diagnosis.split(),
+        "peaks": diagnosis.peaks(report.code),
         "needed": diagnosis.needed().map(explained),
         "lesson": report.lesson,
         "simulated": is_simulated,

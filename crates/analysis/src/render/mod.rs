@@ -1,5 +1,6 @@
 //! Makes findings and explanations into text, JSON, SVG and HTML.
 
+pub mod gate;
 pub mod html;
 pub mod job_page;
 pub mod json;

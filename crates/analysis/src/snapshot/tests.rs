@@ -47,7 +47,7 @@ fn a_mutated_snapshot_is_refused_or_explained_and_never_panics() {
         let use_it = || {
             let diagnosis = &snapshot.diagnose(String::new());
             let report = Report { diagnosis, code: &|_, _| None, lesson: None, width: 80 };
-            assert!(!report.lines().is_empty() && !job_page::page(&report).is_empty());
+            assert!(!report.lines().is_empty() && !job_page::page(&report, "").is_empty());
             assert!(Snapshot::read(&super::rewrite(&snapshot)).is_ok());
         };
         assert!(std::panic::catch_unwind(use_it).is_ok(), "with the seed {seed}");

@@ -2,7 +2,7 @@
 
 use super::diagnosis::Summary;
 use super::question::peak;
-use super::{Diagnosis, Explanation, Input, Question, explain};
+use super::{Diagnosis, Explanation, GpuPeak, Input, Question, explain};
 use crate::findings::{Counter, Finding, without_reference};
 use record::script::Rank;
 use record::{Moment, Record};
@@ -25,6 +25,7 @@ pub struct OneRank {
     pub summary: Summary,
     pub findings: Vec<Finding>,
     pub verdict: &'static str,
+    pub peaks: Vec<GpuPeak>,
 }
 
 /// A rank with memory on a GPU that an earlier rank of its machine uses too.
@@ -106,6 +107,7 @@ impl Diagnosis {
             summary: it.summary(),
             findings: it.findings.clone(),
             verdict: it.verdict(),
+            peaks: it.peaks_of_the_process(Some(*rank)),
         }));
         let importance = |(rank, it): &(usize, Self)| {
             let has_failed = !it.has_run() || it.curve.out_of_memory;

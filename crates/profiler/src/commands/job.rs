@@ -5,6 +5,7 @@ use super::options::{RunOptions, ScriptOptions};
 use crate::Frontend;
 use crate::notebook::{self, Notebook};
 use crate::script::{Probe, Program};
+use analysis::gate::Setup;
 use analysis::render::why::job::Report;
 use analysis::render::{Tone, WIDTH, excerpt, job_page, json};
 use analysis::snapshot::{self, Snapshot};
@@ -82,6 +83,23 @@ impl Job {
         }
     }
 
+    /// As far as it is known before the run. A snapshot records none of it.
+    pub(super) fn setup(&self) -> Setup {
+        self.probe().map(Probe::setup).unwrap_or_default()
+    }
+
+    /// With what only the run has shown.
+    pub(super) fn setup_after(&self, diagnosis: &Diagnosis) -> Setup {
+        let mut setup = self.setup();
+        if let Some(script) = &diagnosis.script {
+            setup.ranks = Some(diagnosis.ranks.as_ref().map_or(1, |ranks| ranks.world));
+            if !setup.simulated {
+                setup.card = script.gpu.clone();
+            }
+        }
+        setup
+    }
+
     /// The files that a snapshot names may have changed since, or be on another machine.
     pub(super) fn code(&self, file: &str, line: u32) -> Option<String> {
         let Input::Script(probe) = &self.input else { return None };
@@ -98,6 +116,7 @@ impl Job {
         let lesson = diagnosis.cause().and_then(self.frontend.lesson);
         if as_json {
             let mut answer = json::job(&Report { diagnosis, code, lesson, width: usize::MAX });
+            answer["setup"] = serde_json::to_value(self.setup_after(diagnosis))?;
             notebook::name_cells(&mut answer);
             console::print_json(&answer)?;
         } else {
@@ -112,7 +131,7 @@ impl Job {
         let diagnosis = &self.diagnose()?;
         let code = &|file: &str, line| self.code(file, line);
         let lesson = diagnosis.cause().and_then(self.frontend.lesson);
-        files::write(out, job_page::page(&Report { diagnosis, code, lesson, width: 100 }))?;
+        files::write(out, job_page::page(&Report { diagnosis, code, lesson, width: 100 }, ""))?;
         console::print(&[Tone::Good.line(format!("Wrote {}. Open it in a browser.", shown(out)))])?;
         Ok(true)
     }

@@ -3,6 +3,8 @@
 //! Each returns whether all was well. `false` is exit status 1, and an error is 2.
 
 #[cfg(feature = "full")]
+mod baseline;
+#[cfg(feature = "full")]
 pub mod check;
 #[cfg(feature = "full")]
 pub mod compare;

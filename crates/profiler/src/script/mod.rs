@@ -4,6 +4,7 @@ mod program;
 mod ranks;
 mod records;
 mod run;
+mod setup;
 mod trial;
 mod watch;
 

@@ -305,7 +305,7 @@ impl Report<'_> {
     }
 
     /// Whether it fits the card or the size that is known.
-    fn fit(&self) -> Vec<Line> {
+    pub(crate) fn fit(&self) -> Vec<Line> {
         let input = &self.diagnosis.input;
         let (Input::Script { trial: Some(trial), .. }, Some(fit), true) =
             (input, Fit::of(self.diagnosis), self.diagnosis.has_run())

@@ -11,7 +11,7 @@ use record::script::{Doubt, DoubtKind, Stop};
 const MOST_DOUBTS: usize = 5;
 
 impl Report<'_> {
-    pub(super) fn findings(&self) -> Vec<Line> {
+    pub(crate) fn findings(&self) -> Vec<Line> {
         let diagnosis = self.diagnosis;
         let mut lines = Vec::new();
         if diagnosis.findings.is_empty() {
