@@ -94,13 +94,13 @@ fn take_pairs<'a>(left: &mut [Vec<Row<'a>>; 2], rule: Rule) -> Vec<[Row<'a>; 2]>
     pairs
 }
 
-/// A formatter cuts a long line into several, each with some of its tensors. A row counts as such a
-/// piece only if bytes of the `whole` are still missing, so that a line that is really new stands out.
+/// A formatter cuts a long line into several, each with some of its tensors, and so may a person.
+/// Where the words differ, a row is a piece only if the `whole` still lacks bytes, so that a new line stands out.
 fn take_pieces<'a>(left: &mut Vec<Row<'a>>, whole: &Row<'a>, pieces: &mut Vec<&'a Holding>) {
     left.retain(|row| {
         let (found, wanted) = (pieces.iter().map(|it| it.bytes).sum::<u64>(), whole.holding.bytes);
-        let is_a_piece = EDITED_LINE(whole, row)
-            && (found + row.holding.bytes).abs_diff(wanted) < found.abs_diff(wanted);
+        let fills_a_gap = (found + row.holding.bytes).abs_diff(wanted) < found.abs_diff(wanted);
+        let is_a_piece = EDITED_LINE(whole, row) && (fills_a_gap || row.is_cut_from(whole));
         pieces.extend(is_a_piece.then_some(row.holding));
         !is_a_piece
     });
@@ -139,6 +139,10 @@ impl<'a> Row<'a> {
 
     fn is_like(&self, other: &Self) -> bool {
         are_alike(&self.words, &other.words)
+    }
+
+    fn is_cut_from(&self, whole: &Self) -> bool {
+        !self.words.is_empty() && whole.words.windows(self.words.len()).any(|it| it == self.words)
     }
 
     fn percent_alike(&self, other: &Self) -> usize {

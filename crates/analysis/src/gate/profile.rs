@@ -75,21 +75,26 @@ impl Profile {
         Ok(())
     }
 
-    /// Whether most of its lines of code are still there, in the `text` of the files that it names.
+    /// Whether most of its code is still there, in the `text` of the files that it names.
+    ///
+    /// It counts pairs of neighbouring words. So an edited line counts in part, and a short one that
+    /// any script has, such as `loss.backward()`, counts for little.
     pub fn has_its_lines_in(&self, text: impl Fn(&str) -> Option<String>) -> bool {
-        let mut lines = BTreeMap::<&str, BTreeSet<String>>::new();
+        let mut pairs = BTreeMap::<&str, BTreeSet<String>>::new();
+        let pairs_of =
+            |words: Vec<&str>| BTreeSet::from_iter(words.windows(2).map(|it| it.join(" ")));
         for Holding { source, .. } in self.peaks.iter().flat_map(|peak| &peak.holders) {
             if source.code.is_some() {
-                lines.entry(&source.file).or_default().insert(words(source).join(" "));
+                pairs.entry(&source.file).or_default().extend(pairs_of(words(source)));
             }
         }
         let (mut all, mut found) = (0, 0);
-        for (file, lines) in lines {
-            let text = words_in(&text(file).unwrap_or_default()).join(" ");
-            all += lines.len();
-            found += lines.iter().filter(|line| text.contains(*line)).count();
+        for (file, pairs) in pairs {
+            let now = pairs_of(words_in(&text(file).unwrap_or_default()));
+            all += pairs.len();
+            found += pairs.intersection(&now).count();
         }
-        2 * found > all
+        3 * found > 2 * all
     }
 
     /// For a project to commit. Each holder has one line, and nothing in it changes unless the memory or its code does.

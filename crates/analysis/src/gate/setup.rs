@@ -61,7 +61,7 @@ impl Setup {
         };
         let card = match (self.simulated, self.card.as_deref()) {
             (true, Some(card)) => Some(card.to_owned()),
-            (true, None) => Some("none, with no `--gpu`".to_owned()),
+            (true, None) => Some("none (no `--gpu`)".to_owned()),
             (false, card) => card.map(String::from),
         };
         vec![

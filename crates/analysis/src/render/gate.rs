@@ -21,11 +21,13 @@ pub fn check(report: &Report<'_>, gate: &Gate, now: &Profile, notes: &[String]) 
     let is_amiss = |name| gate.outcome_of(name).is_some_and(|it| it != Outcome::Pass);
     let has_failed = |name| gate.outcome_of(name) == Some(Outcome::Fail);
     let mut parts = vec![report.heading()];
-    if is_amiss("steady") || is_amiss("fit") {
+    let worst = gate.comparison.as_ref().and_then(|it| it.peaks.first());
+    let worst = worst.filter(|_| has_failed("baseline"));
+    // `why` also names what a rank puts on another's GPU, for which a peak has no holders.
+    if is_amiss("steady") || is_amiss("fit") || worst.is_some_and(|it| !it.knows_the_holders()) {
         parts.push(report.body());
     }
-    let worst = gate.comparison.as_ref().and_then(|it| it.peaks.first());
-    if let Some(worst) = worst.filter(|_| has_failed("baseline")) {
+    if let Some(worst) = worst {
         parts.push(peak_change(worst, now.peaks.len() > 1, width));
     } else if let Some(peak) = GpuPeak::fullest(&now.peaks)
         && has_failed("max_peak")
@@ -143,12 +145,18 @@ fn holder_by_holder(peak: &PeakChange, width: usize) -> Vec<Line> {
     let rises = notable().filter(|it| it.bytes() > 0).take(rises);
     let falls = notable().rev().filter(|it| it.bytes() < 0).take(falls);
     let mut shown = Vec::from_iter(rises.chain(falls));
-    shown.sort_by_key(|it| (it.bytes() > 0) != (peak.bytes() >= 0));
+    if peak.changes.len() == shown.len() + 1 {
+        shown = Vec::from_iter(&peak.changes);
+    }
+    // What went the way of the peak comes first.
+    shown.sort_by_key(|it| ((it.bytes() > 0) != (peak.bytes() >= 0), -it.bytes().abs()));
 
     let (mut lines, mut quoted) = (Vec::new(), Vec::new());
     for change in &shown {
         lines.extend(row(Tone::Plain, change.bytes(), &change.holding().description(), width));
-        lines.extend(Tone::Faint.wrapped(MARGIN, &then_and_now(change), width));
+        if change.holding().kind != Kind::Rounding {
+            lines.extend(Tone::Faint.wrapped(MARGIN, &then_and_now(change), width));
+        }
         let side = if change.after.is_empty() { &change.before } else { &change.after };
         lines.extend(side.iter().flat_map(|it| quotes(it, &mut quoted)));
     }

@@ -31,7 +31,7 @@ pub struct Holding {
     /// A line that stores to the variable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub set_at: Option<Source>,
-    /// All of `tensors`, each with its bytes, the largest first.
+    /// All of `tensors`, each with its bytes.
     #[serde(skip)]
     pub shapes: Vec<(String, u64)>,
 }
@@ -150,7 +150,13 @@ pub fn holdings(explanation: &Explanation) -> Vec<Holding> {
     if let scratch @ 1.. = device.counters.requested.saturating_sub(seen) {
         let running = capture.allocation.as_ref().map(|it| Source::of(&it.origin));
         let (path, source) = (WORKING_MEMORY.to_owned(), running.unwrap_or_default());
-        all.push(Holding { bytes: scratch, path, source, ..Holding::default() });
+        match all.iter_mut().find(|it| it.path == path && it.source == source) {
+            Some(working) => {
+                working.bytes += scratch;
+                working.shapes.push(("scratch".to_owned(), scratch));
+            }
+            None => all.push(Holding { bytes: scratch, path, source, ..Holding::default() }),
+        }
     }
     all
 }
@@ -172,6 +178,10 @@ fn key_of(block: &Block, roots: &[Root]) -> Option<Key> {
 }
 
 fn holding(Key { kind, path, source, saved }: Key, blocks: &[&Block], roots: &[Root]) -> Holding {
+    let bytes = blocks.iter().map(|block| block.requested).sum();
+    if kind == Kind::Workspace {
+        return Holding::overhead(kind, bytes);
+    }
     let mut by_shape = BTreeMap::<String, (usize, u64)>::new();
     for Block { shape, requested, .. } in blocks {
         let shape = shape.as_ref().map_or_else(|| format_bytes(*requested), ToString::to_string);
@@ -183,10 +193,9 @@ fn holding(Key { kind, path, source, saved }: Key, blocks: &[&Block], roots: &[R
     shapes.sort_by_key(|(_, bytes)| Reverse(*bytes));
     let tensors = match blocks.len() {
         _ if shapes.len() == 1 => shapes[0].0.clone(),
-        all => format!("{all} tensors, mostly {}", shapes[0].0),
+        all => format!("{all} tensors, among them {}", shapes[0].0),
     };
     let store = |block: &&Block| roots.get(block.root?)?.variable.as_ref()?.set_at.first();
     let set_at = blocks.iter().find_map(store).map(|it| Source::at(&it.file, it.line));
-    let bytes = blocks.iter().map(|block| block.requested).sum();
     Holding { bytes, kind, path, saved, source, tensors, set_at, shapes }
 }

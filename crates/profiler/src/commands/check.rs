@@ -29,13 +29,13 @@ pub struct Arguments {
     #[arg(long, value_name = "SIZE")]
     max_peak: Option<Size>,
     /// Fail if the peak has risen since this file, from `--save-baseline` or `why --json`
-    #[arg(long, value_name = "FILE.json")]
+    #[arg(long, value_name = "FILE.json", group = "stored")]
     baseline: Option<PathBuf>,
     /// By how much it may have risen, such as 5%, 64MiB or 0 [default: 1%]
-    #[arg(long, value_name = "AMOUNT", requires = "baseline")]
+    #[arg(long, value_name = "AMOUNT", requires = "stored")]
     tolerance: Option<Tolerance>,
     /// If the job passes, write or refresh this baseline, for the project to commit
-    #[arg(long, value_name = "FILE.json", conflicts_with = "baseline")]
+    #[arg(long, value_name = "FILE.json", group = "stored")]
     save_baseline: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]

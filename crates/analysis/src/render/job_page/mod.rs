@@ -32,6 +32,15 @@ fn unbroken<'a>(report: &Report<'a>, lines: fn(&Report<'a>) -> Vec<Line>) -> Vec
     Vec::from_iter(lines(&report).iter().map(|line| escape(line.text())))
 }
 
+/// Our own sentences put options in backticks.
+fn with_code(html: &str) -> String {
+    let piece = |(index, text)| match index % 2 {
+        0 => String::from(text),
+        _ => format!("<code>{text}</code>"),
+    };
+    html.split('`').enumerate().map(piece).collect()
+}
+
 /// What was run, and what was found.
 fn verdict(report: &Report<'_>) -> String {
     let class = match report.diagnosis.verdict() {
@@ -39,7 +48,10 @@ fn verdict(report: &Report<'_>) -> String {
         "unknown" => "",
         _ => "bad",
     };
-    let mut html = format!("<p>{}</p>\n", unbroken(report, Report::heading).join("<br>"));
+    let mut heading = unbroken(report, Report::heading);
+    // The first line has the user's own command.
+    heading.iter_mut().skip(1).for_each(|line| *line = with_code(line));
+    let mut html = format!("<p>{}</p>\n", heading.join("<br>"));
     let mut findings = unbroken(report, Report::findings);
     if !report.diagnosis.has_run() {
         // The rest is what it printed, which is further down.

@@ -10,11 +10,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 /// The rest of a level is folded into one more row.
-const MOST_ROWS: usize = 12;
+const MOST_ROWS: usize = 10;
 
 struct Node {
-    /// HTML.
     label: String,
+    code: Option<String>,
     bytes: u64,
     children: Vec<Node>,
 }
@@ -57,8 +57,8 @@ pub fn section(report: &Report<'_>) -> String {
         during.unwrap_or_default(),
         peak.bytes
     );
-    for (index, (kind, node)) in nodes.iter().enumerate() {
-        draw(&mut html, node, colour(*kind), peak.bytes, index == 0);
+    for (kind, node) in &nodes {
+        draw(&mut html, node, colour(*kind), peak.bytes);
     }
     html + "</div>\n"
 }
@@ -78,40 +78,38 @@ fn grouped<'a, K: Ord>(
 }
 
 fn of_a_kind(kind: Kind, holdings: &[&Holding]) -> Node {
-    let label = escape(kind.name());
     if matches!(kind, Kind::Workspace | Kind::Rounding) {
-        return Node::leaf(label, holdings.iter().map(|it| it.bytes).sum());
+        return Node::leaf(kind.name(), holdings.iter().map(|it| it.bytes).sum());
     }
-    let of_a_variable = |(path, lines): (&str, Vec<&Holding>)| {
-        let name = if path.is_empty() { "no variable" } else { path };
-        let set_at = lines.iter().find_map(|it| it.set_at.as_ref()).map(quote).unwrap_or_default();
-        Node::of(escape(name) + &set_at, lines.into_iter().map(of_a_line).collect())
-    };
-    Node::of(
-        label,
-        grouped(holdings, |it| it.path.as_str()).into_iter().map(of_a_variable).collect(),
-    )
+    let variables = grouped(holdings, |it| it.path.as_str());
+    let variables = variables.iter().map(|(path, lines)| of_a_variable(path, lines));
+    Node::of(kind.name(), folded(variables.collect()))
+}
+
+fn of_a_variable(path: &str, lines: &[&Holding]) -> Node {
+    let quote = |it: &Source| Some(format!("{}  {}", it.place(), it.code.as_ref()?));
+    let code = lines.iter().find_map(|it| quote(it.set_at.as_ref()?));
+    let name = if path.is_empty() { "no variable" } else { path };
+    Node { code, ..Node::of(name, folded(lines.iter().map(|it| of_a_line(it)).collect())) }
 }
 
 fn of_a_line(holding: &Holding) -> Node {
-    let code = holding.source.code.as_deref().map(|it| format!("<code>{}</code>", escape(it)));
-    let label = escape(&holding.what_the_op_did()) + &code.unwrap_or_default();
-    let tensors = holding.shapes.iter().map(|(shape, bytes)| Node::leaf(escape(shape), *bytes));
-    Node { children: folded(tensors.collect()), ..Node::leaf(label, holding.bytes) }
-}
-
-fn quote(source: &Source) -> String {
-    let code = source.code.as_deref().unwrap_or_default();
-    format!("<code>{}  {}</code>", escape(&source.place()), escape(code))
+    let tensors = holding.shapes.iter().map(|(shape, bytes)| Node::leaf(shape, *bytes));
+    Node {
+        code: holding.source.code.clone(),
+        children: folded(tensors.collect()),
+        ..Node::leaf(&holding.what_the_op_did(), holding.bytes)
+    }
 }
 
 impl Node {
-    fn leaf(label: String, bytes: u64) -> Self {
-        Self { label, bytes, children: Vec::new() }
+    fn leaf(label: &str, bytes: u64) -> Self {
+        Self { label: label.to_owned(), code: None, bytes, children: Vec::new() }
     }
 
-    fn of(label: String, children: Vec<Self>) -> Self {
-        Self { label, bytes: children.iter().map(|it| it.bytes).sum(), children: folded(children) }
+    fn of(label: &str, children: Vec<Self>) -> Self {
+        let bytes = children.iter().map(|it| it.bytes).sum();
+        Self { children, ..Self::leaf(label, bytes) }
     }
 }
 
@@ -119,33 +117,29 @@ impl Node {
 fn folded(mut nodes: Vec<Node>) -> Vec<Node> {
     nodes.sort_by_key(|it| Reverse(it.bytes));
     if nodes.len() > MOST_ROWS + 1 {
-        let children = nodes.split_off(MOST_ROWS);
-        let bytes = children.iter().map(|it| it.bytes).sum();
-        nodes.push(Node { label: format!("{} smaller ones", children.len()), bytes, children });
+        let rest = nodes.split_off(MOST_ROWS);
+        nodes.push(Node::of(&format!("{} smaller ones", rest.len()), rest));
     }
     nodes
 }
 
-/// The way to the largest line is open at first, since that is where most readers would go.
-fn draw(html: &mut String, node: &Node, colour: &str, peak: u64, is_the_largest: bool) {
-    let Node { label, bytes, children } = node;
+fn draw(html: &mut String, node: &Node, colour: &str, peak: u64) {
+    let Node { label, code, bytes, children } = node;
+    let code = code.as_ref().map(|it| format!("<code>{}</code>", escape(it)));
     let row = format!(
-        "<span class=\"figure\">{}</span> <span class=\"name\">{label}</span>\
+        "<span class=\"figure\">{}</span> <span class=\"name\">{}</span> {}\
          <span class=\"bar {colour}\" style=\"width:{:.2}%\"></span>",
         format_bytes(*bytes),
+        escape(label),
+        code.unwrap_or_default(),
         100.0 * *bytes as f64 / peak.max(1) as f64
     );
     if children.is_empty() {
         *html += &format!("<div class=\"row\" data-bytes=\"{bytes}\">{row}</div>\n");
         return;
     }
-    let has_more_levels = children.iter().any(|it| !it.children.is_empty());
-    let open = if is_the_largest && has_more_levels { " open" } else { "" };
-    *html +=
-        &format!("<details data-bytes=\"{bytes}\"{open}><summary class=\"row\">{row}</summary>\n");
-    for (index, child) in children.iter().enumerate() {
-        draw(html, child, colour, peak, is_the_largest && index == 0);
-    }
+    *html += &format!("<details data-bytes=\"{bytes}\"><summary class=\"row\">{row}</summary>\n");
+    children.iter().for_each(|child| draw(html, child, colour, peak));
     *html += "</details>\n";
 }
 
