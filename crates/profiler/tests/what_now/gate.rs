@@ -5,9 +5,20 @@ use needs::needs;
 use serde_json::{Value, json};
 
 const MIB: i64 = 1 << 20;
-const SCRIPT: &str = include_str!("../stored/train.py");
-/// What `--save-baseline` wrote for that script, in format 1. Never renew it: every later release must read it.
+/// What `--save-baseline` wrote in format 1. Never renew it: every later release must read it.
 const STORED: &str = include_str!("../stored/baseline-1.json");
+
+/// It has no optimizer, whose imports would double the time of each run.
+const SCRIPT: &str = r#"import torch
+from torch import nn
+
+model = nn.Sequential(nn.Linear(1024, 4096), nn.GELU(), nn.Linear(4096, 1024)).cuda()
+queue = torch.zeros(4096, 1024, device="cuda")
+for _ in range(5):
+    batch = torch.randn(8192, 1024, device="cuda")
+    loss = model(batch).square().mean()
+    loss.backward()
+"#;
 
 /// The same job in another file, with its lines moved, cut up and edited, and a queue four times as long.
 const EDITED: &str = r#""""Trains a model."""
@@ -20,33 +31,25 @@ QUEUE = 16384
 net = nn.Sequential(
     nn.Linear(1024, 4096), nn.GELU(), nn.Linear(4096, 1024)
 ).cuda()
-optimizer = torch.optim.AdamW(net.parameters(), fused=True)
 queue = torch.ones(QUEUE, 1024, device='cuda')  # Negatives.
 for _ in range(5):
     batch = torch.randn( 8192, 1024, device='cuda', )
     loss = net(batch).square().mean()
     loss.backward()  # Frees the graph.
-    optimizer.step()
-    optimizer.zero_grad()
 "#;
 
-/// A script that runs `body`, from its ninth line, on two ranks. It forks, so PyTorch is imported only once.
-pub fn with_two_ranks(body: &str) -> String {
-    format!(
-        r#"import os
-import torch
-import torch.distributed as dist
-
-def main(rank):
-    os.environ.update(MASTER_ADDR="localhost", MASTER_PORT="29500")
-    dist.init_process_group("nccl", rank=rank, world_size=2)
-    torch.cuda.set_device(rank)
-    {}
-
-torch.multiprocessing.start_processes(main, nprocs=2, start_method="fork")
-"#,
-        body.replace('\n', "\n    ")
-    )
+/// A job for `--gpus 2 -- sh ranks.sh`, whose `body` is from line 6 on. `torchrun` would import PyTorch once more.
+pub fn with_two_ranks(body: &str) -> Project {
+    let project = Project::new();
+    let start = "import torch\nimport torch.distributed as dist\n\n\
+        dist.init_process_group('nccl')\ntorch.cuda.set_device(rank := dist.get_rank())";
+    project.write("train.py", format!("{start}\n{body}\n"));
+    project.write(
+        "ranks.sh",
+        "export MASTER_ADDR=localhost MASTER_PORT=29500 WORLD_SIZE=2\n\
+         for rank in 0 1; do RANK=$rank LOCAL_RANK=$rank python train.py & done\nwait\n",
+    );
+    project
 }
 
 /// For a command that runs no job.
@@ -99,9 +102,9 @@ fn a_baseline_names_the_holder_that_grew_in_a_script_that_was_rewritten() {
     let failed = project.run("check main.py --gpu t4 --baseline ci/memory.json --json").expect(
         1,
         &[
-            "+48 MiB queue, from ones at main.py:12",
+            "+48 MiB queue, from ones at main.py:11",
             "1 × float32 [16384, 1024]; was 1 × float32 [4096, 1024]",
-            "main.py:12 queue = torch.ones(QUEUE, 1024, device='cuda')",
+            "main.py:11 queue = torch.ones(QUEUE, 1024, device='cuda')",
             "main.py has its lines",
         ],
     );
@@ -139,20 +142,15 @@ fn refuses_other_setups(project: &Project, saved: &Value) {
 #[needs(pytorch)]
 #[test]
 fn every_rank_counts_whichever_is_explained() {
-    let project = Project::new();
-    project.write(
-        "train.py",
-        with_two_ranks(
-            r#"table = torch.ones(1 + 3 * rank, 1 << 24, device="cuda")
-row = torch.ones(1, device="cuda")"#,
-        ),
+    let project = with_two_ranks(
+        "table = torch.ones(1 + 3 * rank, 1 << 24, device='cuda')\nrow = torch.ones(1, device='cuda')",
     );
-    let job = "train.py --rank 0";
+    let job = "--rank 0 --gpus 2 -- sh ranks.sh";
     project.run(&format!("check --max-peak 100MiB --save-baseline memory.json {job}")).expect(
         1,
         &[
             "This is rank 0",
-            "256 MiB table, from ones at train.py:9",
+            "256 MiB table, from ones at train.py:6",
             "✗ max-peak The peak on rank 1's GPU 1 is 256 MiB: 156 MiB over",
             "memory.json was not written",
         ],

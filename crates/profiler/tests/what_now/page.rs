@@ -93,9 +93,10 @@ print("</pre><script>alert(1)</script>", flush=True)"#;
 #[needs(chromium)]
 #[test]
 fn a_job_with_ranks_has_its_fit_each_rank_and_holders_that_add_up() {
-    let project = Project::new();
-    project.write("train.py", with_two_ranks(EACH_RANK));
-    project.run("report train.py --gpu t4 --out page.html").expect(0, &["page.html"]);
+    let project = with_two_ranks(EACH_RANK);
+    project
+        .run("report --gpu t4 --out page.html --gpus 2 -- sh ranks.sh")
+        .expect(0, &["page.html"]);
     let seen = in_chromium(&project, &[]);
 
     let headings = ["The fit", "Each rank", "The curves", "The holders at the peak", "In full"];
@@ -107,12 +108,7 @@ fn a_job_with_ranks_has_its_fit_each_rank_and_holders_that_add_up() {
     assert!(!seen["shut"].as_str().unwrap().contains("float32"));
     has(
         &seen["open"],
-        &[
-            "2 GiB a_very_long_name",
-            "at train.py:10",
-            "# <img src=x>",
-            "1 × float32 [2, 268435456]",
-        ],
+        &["2 GiB a_very_long_name", "at train.py:7", "# <img src=x>", "1 × float32 [2, 268435456]"],
     );
 
     let figure = |list: &str, index: usize| seen[list][index].as_f64().unwrap();

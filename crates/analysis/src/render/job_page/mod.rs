@@ -8,7 +8,7 @@ use super::markup::escape;
 use super::why::job::Report;
 use super::why::job_charts::charts;
 use super::{Line, svg};
-use crate::why::{Diagnosis, GpuPeak, Input};
+use crate::why::{Diagnosis, GpuPeak, Input, OneRank};
 use record::chart::Panel;
 use record::format_bytes;
 
@@ -67,11 +67,7 @@ fn verdict(report: &Report<'_>) -> String {
 /// A row for each GPU of each rank, if there is more than one.
 fn each_gpu(diagnosis: &Diagnosis) -> String {
     let (title, rows) = match &diagnosis.ranks {
-        Some(ranks) => {
-            let rows =
-                ranks.all.iter().flat_map(|one| one.peaks.iter().map(|it| row(it, one.verdict)));
-            ("Each rank", Vec::from_iter(rows))
-        }
+        Some(ranks) => ("Each rank", Vec::from_iter(ranks.all.iter().flat_map(rows_of_a_rank))),
         None => {
             let peaks = diagnosis.peaks(&|_, _| None);
             ("Each GPU", Vec::from_iter(peaks.iter().map(|it| row(it, ""))))
@@ -96,6 +92,13 @@ fn each_gpu(diagnosis: &Diagnosis) -> String {
          {}</table>\n{note}",
         rows.concat()
     )
+}
+
+/// One that has failed before it used a GPU has a row too.
+fn rows_of_a_rank(one: &OneRank) -> Vec<String> {
+    let idle = [GpuPeak { rank: Some(one.rank), device: one.device, ..GpuPeak::default() }];
+    let peaks = if one.peaks.is_empty() { &idle[..] } else { &one.peaks };
+    peaks.iter().map(|peak| row(peak, one.verdict)).collect()
 }
 
 fn row(peak: &GpuPeak, verdict: &str) -> String {
