@@ -4,6 +4,7 @@
 
 pub mod findings;
 pub mod largest;
+pub mod gate;
 pub mod render;
 pub mod snapshot;
 pub mod why;

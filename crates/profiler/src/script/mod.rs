@@ -4,6 +4,7 @@ mod program;
 mod ranks;
 mod records;
 mod run;
+mod setup;
 mod trial;
 mod tries;
 #[cfg_attr(not(target_os = "linux"), path = "cold.rs")]
