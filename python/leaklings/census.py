@@ -3,7 +3,7 @@
 import gc
 import sys
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -203,8 +203,8 @@ class Census:
         further = []
         by = graph.origin_of(node, self.origins).recorded()
         is_between_passes = running_node() is None
-        retained = is_between_passes and visit_to(node).has_happened
-        for slot, saved in graph.saved_by(node, self.origins):
+        retained = is_between_passes and self.visit_to(node).has_happened
+        for slot, saved in self.saved_by(node):
             link = Saved(by, slot, retained and not slot.startswith("ctx."))
             if type(local_part(saved)) is Tensor and not slot.startswith("ctx."):
                 block = self.block_of(saved)
@@ -213,7 +213,7 @@ class Census:
                     link = Saved(block.origin.recorded(), slot, retained)
                 # A checkpoint keeps its inputs on a node that backward never comes to.
                 if block and not block.is_claimed and not type(node).__name__.startswith("_NoopSaveInputs"):
-                    self.saved.append((visit_to(node), block.entry.requested))
+                    self.saved.append((self.visit_to(node), block.entry.requested))
                 if block and not block.is_claimed:
                     block.saved_by = type(node).__name__
                 self.keep(block, number, root, link, saved)
@@ -227,6 +227,12 @@ class Census:
                     self.keep(block, number, root, link, trail.value)
                 further.extend(graph.nodes_of(trail.value))
         return further
+
+    def visit_to(self, node: Any) -> Visit:
+        return visit_to(node)
+
+    def saved_by(self, node: Any) -> Iterable[tuple[str, Any]]:
+        return graph.saved_by(node, self.origins)
 
     def orphans(self) -> list[Any]:
         """Tensors that some Python object holds, and that could lead to an unclaimed block."""

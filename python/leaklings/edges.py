@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from .frames import read_locals
 from .places import RESUMED, is_probe
 from .torch_internals import MODULE_PARTS, CustomNode, is_saved_tensor, parts_of_saved
 
@@ -45,12 +46,7 @@ def function_name(frame: FrameType) -> str:
 def locals_of(frame: FrameType) -> list[Edge]:
     if not frame.f_code.co_flags & CO_OPTIMIZED or is_probe(frame.f_code.co_filename):
         return []
-    snapshot = frame.f_locals
-    found = list(snapshot.items())
-    # Before Python 3.13, the frame keeps this copy, and with it tensors that the script has let go of.
-    if type(snapshot) is dict:
-        snapshot.clear()
-    return found
+    return read_locals(frame)
 
 
 def attributes_of(value: Any) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from . import places
+from . import load_ipython_extension, places
 from .faults import guarded
 from .session import Session
 
@@ -76,6 +76,7 @@ def start(path: str, session: Session, add_caveat: Callable[[str], None]) -> "Sh
 
     global shell
     shell = Shell.start(session.hook, add_caveat)
+    load_ipython_extension(shell)
     for cell in code_cells(path):
         places.cells.add(cell.file)
         # Tracebacks and `inspect.getsource` look here. With no time of change, an entry is never dropped.

@@ -6,7 +6,9 @@ PyTorch's schemas, and stay beside the rules that mention them.
 """
 
 import importlib
+import os
 import pickle
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -270,6 +272,15 @@ def once_cuda_is_initialised(function: Callable[[], None]) -> None:
 def on_each_failed_allocation(function: Callable[..., None]) -> None:
     """The allocator calls it before it raises the error. That cannot be undone."""
     torch._C._cuda_attach_out_of_memory_observer(function)
+
+
+def cublas_workspace_sizes(device: int) -> list[int]:
+    """Those of cuBLAS's and of cuBLASLt's, as `CublasHandlePool.cpp` works them out. PyTorch does not tell them."""
+    parts = re.findall(r":(\d+):(\d+)", os.environ.get("CUBLAS_WORKSPACE_CONFIG", ""))
+    usual = 32 << 20 if torch.cuda.get_device_capability(device) >= (9, 0) else (2 * 4096 + 8 * 16) << 10
+    own = sum(int(kibibytes) * int(count) << 10 for kibibytes, count in parts) if parts else usual
+    of_lt = os.environ.get("CUBLASLT_WORKSPACE_SIZE", "")
+    return [own, int(of_lt) << 10 if of_lt.isdigit() else 1 << 20]
 
 
 def start_history() -> None:

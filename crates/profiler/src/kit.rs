@@ -141,6 +141,13 @@ impl Kit {
         // So that sets of strings are in the same order in both runs.
         command.env("PYTHONHASHSEED", std::env::var_os("PYTHONHASHSEED").unwrap_or("0".into()));
         command.env("PYTHONIOENCODING", "utf-8:replace");
+        // `leaklings.why()` calls it. The job's Python may have no command of ours, or another release's.
+        command.envs(std::env::current_exe().map(|program| ("LEAKLINGS_PROGRAM", program)));
+        self.with_libraries(command)
+    }
+
+    /// The command with the kit's libraries and variables, and without the probe.
+    pub fn with_libraries(&self, mut command: Command) -> Result<Command> {
         command.envs(self.variables.iter().cloned());
         self.janitor.mark(&mut command);
 

@@ -6,6 +6,8 @@
 // The full build reports what is really unused.
 #![cfg_attr(not(feature = "full"), allow(dead_code))]
 
+#[cfg(feature = "full")]
+mod answers;
 mod cards;
 pub mod commands;
 mod device_choice;

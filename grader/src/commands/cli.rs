@@ -128,6 +128,9 @@ pub enum FullCommand {
     Setup(setup::Arguments),
     /// Check the toolchain and the GPU, and say which device will be used
     Doctor,
+    /// What `leaklings.why()` calls, in a script that runs under `why`
+    #[command(hide = true)]
+    Live,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Make a fresh workbook, with no clone

@@ -68,6 +68,10 @@ impl Line {
         &self.text
     }
 
+    pub fn tone(&self) -> Tone {
+        self.tone
+    }
+
     /// At most `width` columns of it.
     pub fn cut(&self, width: usize) -> Self {
         if self.text.width() <= width {

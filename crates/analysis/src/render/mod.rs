@@ -4,6 +4,8 @@ pub mod html;
 pub mod job_page;
 pub mod json;
 mod line;
+pub mod live_html;
+pub mod live_json;
 pub mod markup;
 pub mod svg;
 pub mod why;

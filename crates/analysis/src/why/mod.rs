@@ -12,6 +12,8 @@ mod globals;
 mod growth;
 mod heap;
 mod holders;
+pub mod live;
+pub mod marked_test;
 mod outlier;
 mod outlook;
 mod question;

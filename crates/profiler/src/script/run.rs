@@ -123,6 +123,10 @@ impl Probe {
             drop((guard, kit));
             return self.run(&Plan { gpus, ..plan.clone() });
         }
+        // Further runs would only say the same again.
+        if plan.captures.is_none() && plan.room.is_none() {
+            crate::answers::read(&kit.folder).inspect(|answers| self.note(answers));
+        }
         let aftermath = Aftermath {
             ending,
             output: &output,

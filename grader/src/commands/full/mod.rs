@@ -60,6 +60,7 @@ pub fn run(command: FullCommand, common: &Common, options: &Options) -> Result<b
         }
         FullCommand::Setup(arguments) => setup::run(&arguments, common.python.as_deref()),
         FullCommand::Doctor => doctor::run(&workbook()?, options),
+        FullCommand::Live => profiler::commands::live::answer(),
         FullCommand::Completions { shell } => print_completions(shell),
         FullCommand::Init { dir } => init::run(&dir),
         FullCommand::New { slug } => new::run(&workbook()?, options, &slug),

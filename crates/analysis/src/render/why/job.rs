@@ -336,6 +336,6 @@ impl Report<'_> {
 }
 
 /// Joins the parts that have any lines, with a blank one between them.
-fn paragraphs(parts: impl IntoIterator<Item = Vec<Line>>) -> Vec<Line> {
+pub(super) fn paragraphs(parts: impl IntoIterator<Item = Vec<Line>>) -> Vec<Line> {
     Vec::from_iter(parts.into_iter().filter(|lines| !lines.is_empty())).join(&blank())
 }

@@ -9,6 +9,8 @@ mod job_caveats;
 pub mod job_charts;
 mod job_devices;
 mod job_verdict;
+pub mod live;
+pub mod marked_test;
 mod paths;
 mod segments;
 mod shapes;

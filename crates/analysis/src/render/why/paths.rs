@@ -275,15 +275,12 @@ fn describe(holder: &Holder, part: &Part) -> String {
         How::Buffer { .. } if *role != Role::Other => format!("{path}{amount}"),
         How::Buffer { made_by } if 2 * part.seen < part.bytes => {
             let seen = format_bytes(part.seen / part.blocks as u64);
-            format!(
-                "{path}, a view of {seen}, keeps the whole buffer from {}{amount}",
-                place(made_by)
-            )
+            format!("{path}, a view of {seen}, keeps the whole buffer{}{amount}", from(" ", made_by))
         }
-        How::Buffer { made_by } => format!("{path}, from {}{amount}", place(made_by)),
+        How::Buffer { made_by } => format!("{path}{}{amount}", from(", ", made_by)),
         How::Gradient => format!("{path} → grad{amount}"),
         How::Saved { by, slot, .. } if slot.starts_with("leaf") => {
-            format!("{path} → grad_fn → a {slot}, from {}{amount}", place(by))
+            format!("{path} → grad_fn → a {slot}{}{amount}", from(", ", by))
         }
         How::Saved { by, slot, retained } => {
             let what = if slot.starts_with("ctx.") {
@@ -298,6 +295,11 @@ fn describe(holder: &Holder, part: &Part) -> String {
             format!("{path} → grad_fn → leaves that nothing else holds{amount}")
         }
     }
+}
+
+/// Nothing for a tensor that was made before anything watched.
+fn from(separator: &str, origin: &Origin) -> String {
+    if origin.op.is_empty() { String::new() } else { format!("{separator}from {}", place(origin)) }
 }
 
 /// What a reader may not know about this kind of holder.

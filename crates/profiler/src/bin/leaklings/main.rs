@@ -98,7 +98,7 @@ fn run(Cli { command, run }: Cli) -> Result<bool> {
         Command::Fit(arguments) => fit::run(&arguments, &run, frontend),
         Command::Check(arguments) => check::run(&arguments, &run, frontend),
         Command::Compare(arguments) => compare::run(&arguments),
-        Command::Live(arguments) => live::run(&arguments, &run, frontend),
+        Command::Live(arguments) => live::run(&arguments),
         Command::Gpus => gpus::run(),
         Command::Setup(arguments) => setup::run(&arguments, run.python.as_deref(), &frontend),
     }
