@@ -1,6 +1,7 @@
 """Times `why` on a user's own job, with a release build. It needs Linux, and installs PyTorch.
 
 lora      LoRA on a 7B Llama, beside the same script on the bare null runtime
+live      `leaklings.why()` after that script, with the graph of one more batch alive
 step      a transformer's step as `why` watches it, beside the same on the bare null runtime
 ranks     a sharded job on 512 ranks, beside the same on 8
 snapshot  snapshots of 50,000 and 500,000 events, beside Python's `pickle.load`
@@ -57,6 +58,18 @@ for step in range(301):
         began = time.perf_counter()
 print((time.perf_counter() - began) / 300 * 1000)
 """
+# Prints the seconds of a first `leaklings.why()`, its import included, and of a second. Each is wall time, then processor time.
+TIME_A_QUESTION = """
+import os, runpy, sys, time
+globals().update(runpy.run_path(sys.argv[1]))
+loss = model(input_ids=tokens, labels=tokens).loss
+for _ in range(2):
+    began, used = time.perf_counter(), sum(os.times()[:4])
+    import leaklings
+    answer = leaklings.why(show=False)
+    print(time.perf_counter() - began, sum(os.times()[:4]) - used)
+assert "12.6 GiB  model.parameters()" in answer.text, answer
+"""
 LOAD = "import pickle, sys, time; t = time.time(); pickle.load(open(sys.argv[1], 'rb')); print(time.time() - t)"
 
 
@@ -106,6 +119,18 @@ def lora() -> None:
     print(f"why: {ours:.1f} s, {memory} MiB; bare: {bare:.1f} s, {bare_memory} MiB; ratio {ours / bare:.2f}")
 
 
+def live(work: Path) -> None:
+    subprocess.run(["cargo", "build", "-q", "--release", "-p", "profiler"], cwd=ROOT, check=True)
+    program, script = TARGET / "release/leaklings", work / "ask.py"
+    script.write_text(TIME_A_QUESTION)
+    job = ROOT / "pytorch/test_scripts/libraries/llama_lora.py"
+    command: list[str | Path] = [program, "live", "--", python_with_libraries(), "-B", script, job]
+    variables = os.environ | {"PYTHONPATH": str(ROOT / "python"), "LEAKLINGS_PROGRAM": str(program)}
+    rounds = [map(float, subprocess.check_output(command, env=variables).split()[-4:]) for _ in range(ROUNDS)]
+    first, first_used, again, again_used = map(statistics.median, zip(*rounds))
+    print(f"leaklings.why(): {first:.2f} s ({first_used:.2f} s of processor); again {again:.2f} s ({again_used:.2f} s)")
+
+
 def snapshot(work: Path) -> None:
     for events in [50_000, 500_000]:
         path = work / f"{events}.pickle"
@@ -122,7 +147,7 @@ def snapshot(work: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measure", choices=["step", "lora", "ranks", "snapshot"], nargs="+")
+    parser.add_argument("measure", choices=["step", "lora", "live", "ranks", "snapshot"], nargs="+")
     measures = parser.parse_args().measure
     subprocess.run(["cargo", "build", "-q", "--release", "-p", "grader", "--features", "full"], cwd=ROOT, check=True)
     if "lora" in measures:
@@ -132,6 +157,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         if "step" in measures:
             step(Path(work))
+        if "live" in measures:
+            live(Path(work))
         if "snapshot" in measures:
             snapshot(Path(work))
 

@@ -50,6 +50,5 @@ class Answer:
 
     def _ipython_display_(self) -> None:
         """A cell that ends in `leaklings.why()` has shown it already."""
-        shell = prompt.ipython()
-        if not (shell.displayhook.is_active and self.shown_in == shell.execution_count):
+        if self.shown_in != prompt.ipython().execution_count:
             self.show()

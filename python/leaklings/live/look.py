@@ -17,6 +17,7 @@ from .. import torch_internals
 from ..captures import allocation
 from ..census import UNKNOWN, Census
 from ..counters import KINDS, blocks_in_use, segments
+from ..frames import sparing_the_copies_in_use
 from ..instrument import Hook
 from ..intercept import Unwatched
 from ..oom import failed_allocation
@@ -126,6 +127,7 @@ def take(
     with Patches() as patches, Unwatched(), torch_internals.without_torch_function(), warnings.catch_warnings():
         patches.disable_collector()
         warnings.simplefilter("ignore")
+        patches.enter_context(sparing_the_copies_in_use())
         prompt.note_the_users_code()
         prompt.name_the_results(patches)
         in_use = blocks_in_use() if known.workspaces or running else {}
@@ -177,7 +179,7 @@ def devices_in_use() -> list[int]:
 
 def describe_the_process() -> Process:
     """Without a capture."""
-    process = Process(torch.__version__.partition("+")[0], is_at_a_prompt=prompt.is_pythons_own())
+    process = Process(torch.__version__.partition("+")[0], prompt=prompt.kind())
     process.is_simulated = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "nullcuda_on_refusal")
     # Asking any other device for its free memory would make a CUDA context on it.
     for device in devices_in_use():

@@ -9,6 +9,7 @@ from typing import Any
 from .. import notebook, places
 from ..notebook import Kept
 from ..patches import Patches
+from .schema import Prompt
 
 # `_`, `__` and `___` are the last three results, and `_12` is `Out[12]`.
 NAME_OF_A_RESULT = re.compile(r"_{1,3}|_\d+")
@@ -22,8 +23,8 @@ def ipython() -> Any:
     return module and module.get_ipython()
 
 
-def is_pythons_own() -> bool:
-    return hasattr(sys, "ps1") and not ipython()
+def kind() -> Prompt | None:
+    return "IPython" if ipython() else "Python" if hasattr(sys, "ps1") else None
 
 
 def name_of_the_cell(file: str) -> str | None:
@@ -36,10 +37,11 @@ def name_of_the_cell(file: str) -> str | None:
 
 def note_the_users_code() -> None:
     """Code that is in no file would be taken for a library's, and so would its variables."""
-    if notebook.shell is not None or getattr(sys.modules["__main__"], "__file__", "<stdin>") != "<stdin>":
+    is_under_the_probe = bool(places.script_folder)
+    if is_under_the_probe or getattr(sys.modules["__main__"], "__file__", "<stdin>") != "<stdin>":
         return
     typed = {file for file in list(linecache.cache) if file.startswith(TYPED) or name_of_the_cell(file)}
-    typed.add("<string>" if sys.argv[:1] == ["-c"] else "<stdin>")
+    typed.add("<stdin>")
     if not typed <= places.cells:
         places.cells |= typed
         places.is_own.cache_clear()
@@ -59,13 +61,14 @@ class Results:
         self.user_ns_hidden = shell.user_ns_hidden if shell else {}
 
     def kept_values(self) -> list[Kept]:
-        """Each value has the first of its names: `Out[12]`, and else what `Out.clear()` has left."""
+        """Each value has the first of its names: `Out[12]`, and else what `Out.clear()` or `%reset out` has left."""
         if self.shell is None:
-            return [Kept(vars(builtins).get("_"), "_")] if is_pythons_own() else []
+            return [Kept(vars(builtins).get("_"), "_")] if kind() == "Python" else []
         kept = [Kept(value, f"Out[{number}]") for number, value in self.shell.history_manager.output_hist.items()]
         for name, value in self.user_ns_hidden.items():
             if NAME_OF_A_RESULT.fullmatch(name):
-                kept.append(Kept(value, f"get_ipython().user_ns_hidden[{name!r}]"))
+                is_a_global = self.shell.user_ns.get(name) is value
+                kept.append(Kept(value, name if is_a_global else f"get_ipython().user_ns_hidden[{name!r}]"))
         for name in ["_", "__", "___"]:
             kept.append(Kept(getattr(self.shell.displayhook, name), f"get_ipython().displayhook.{name}"))
         return list({id(entry.value): entry for entry in reversed(kept)}.values())

@@ -55,5 +55,6 @@ def gather() -> Process:
         process.watch = last.watched
     handled = sys.exc_info()[1]
     process.capture = look.take(known, "End", handled)
-    process.oom = look.wanted_by(handled or getattr(sys, "last_value", None))
+    # A prompt's last error is older than what has been watched since.
+    process.oom = look.wanted_by(handled or (None if process.watch else getattr(sys, "last_value", None)))
     return process

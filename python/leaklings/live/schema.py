@@ -1,11 +1,14 @@
 """What the `leaklings live` command is asked. `crates/analysis/src/why/live.rs` has the meaning of each field."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ..schema import Allocation, Capture, Caveat, Sample, Variant
 
 # The op of a tensor that was made before anything watched.
 NO_OP = ""
+
+Prompt = Literal["Python", "IPython"]
 
 
 @dataclass
@@ -31,7 +34,7 @@ class Watched:
 class Process:
     pytorch: str | None = None
     is_simulated: bool = False
-    is_at_a_prompt: bool = False
+    prompt: Prompt | None = None
     gpus: list[Gpu] = field(default_factory=list)
     capture: Capture | None = None
     oom: Allocation | None = None

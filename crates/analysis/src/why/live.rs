@@ -18,8 +18,7 @@ pub struct Process {
     /// The version; `None` if the process has not imported it.
     pub pytorch: Option<String>,
     pub is_simulated: bool,
-    /// Python's own, which keeps its last result.
-    pub is_at_a_prompt: bool,
+    pub prompt: Option<Prompt>,
     /// Those on which PyTorch's allocator has any memory.
     pub gpus: Vec<Gpu>,
     /// `None` if CUDA has not been initialised.
@@ -28,6 +27,13 @@ pub struct Process {
     pub oom: Option<Allocation>,
     pub watch: Option<Watch>,
     pub caveats: Vec<Caveat>,
+}
+
+/// Each keeps the results that it has shown.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+pub enum Prompt {
+    Python,
+    IPython,
 }
 
 #[derive(Deserialize)]

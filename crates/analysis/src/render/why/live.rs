@@ -2,24 +2,20 @@
 
 use super::job::paragraphs;
 use super::paths::{self, Quoter};
-use super::{Page, place, segments};
+use super::{Page, letting_go, place, segments};
 use crate::findings::without_reference::{devices, fullest_device};
 use crate::render::{Line, Tone, WIDTH, count};
 use crate::why::live::{DeviceHolders, Process, Sources, Unreached, Watch};
 use record::chart::{Chart, Panel};
-use record::script::{Reach, Variable};
 use record::{Allocation, Link, Moment, Sample, format_bytes};
 
 const NO_PYTORCH: &str = "This process has not imported PyTorch, so it has no tensors to explain.";
 const NO_GPU: &str = "PyTorch has no GPU memory in this process, so there is nothing to explain. \
     With no GPU, `leaklings why train.py` runs a script or a notebook on a simulated one.";
 const NO_LINES: &str =
-    "For the line that made each tensor, run that code inside `with leaklings.watch():`.";
+    "For each tensor's line, run its code inside `with leaklings.watch():`.";
 const UNSEEN: &str = "Some memory was allocated by no op, as `torch.compile`'s code does it. \
     Its lines may be missing or wrong, and a peak in it may be missed. `leaklings why` follows compiled code.";
-/// What an advice is about must have this share of the memory.
-const NOTABLE_SHARE: u64 = 100;
-const MOST_RESULTS: usize = 4;
 
 pub struct Report<'a> {
     pub process: &'a Process,
@@ -84,7 +80,9 @@ impl Report<'_> {
         for device in self.devices {
             parts.extend([self.holders(device), self.rest_of_the_card(device)]);
         }
-        parts.extend([self.ways_to_let_go(), self.limits()]);
+        let ways = letting_go::ways(self.devices, self.process.prompt);
+        let ways = ways.iter().flat_map(|way| Tone::Plain.wrapped("→ ", way, self.width));
+        parts.extend([ways.collect(), self.limits()]);
         paragraphs(parts)
     }
 
@@ -168,7 +166,7 @@ impl Report<'_> {
         let failed = explanation.capture.allocation.as_ref();
         let oom = failed.or(self.process.oom.as_ref()).filter(|it| it.device == gpu.device);
         if let Some(oom @ Allocation { size: Some(size @ 1..), .. }) = oom {
-            let text = format!("The OOM came when {} more was wanted{}.", format_bytes(*size), within(oom));
+            let text = format!("The last OOM came when {} more was wanted{}.", format_bytes(*size), within(oom));
             lines.extend(self.text(Tone::Bad, &text));
             self.on_a_page(device, |page| {
                 lines.extend(Quoter::new(page).stack(&oom.origin, &oom.callers));
@@ -177,57 +175,6 @@ impl Report<'_> {
             });
         }
         lines
-    }
-
-    /// For the holders that `del` does not reach.
-    fn ways_to_let_go(&self) -> Vec<Line> {
-        let notable = self.devices.iter().flat_map(|device| {
-            let holders = device.explanation.holders.iter();
-            holders.filter(|holder| holder.bytes >= device.requested() / NOTABLE_SHARE)
-        });
-        let mut ways = Vec::new();
-        let mut results = Vec::new();
-        for holder in notable {
-            // What a variable holds outlasts `del` if a cell has shown it too.
-            let shared = holder.parts.iter().filter_map(|part| part.shared_path.as_ref());
-            let paths = holder.variable.iter().map(|variable| &variable.path).chain(shared);
-            for number in paths.filter_map(|path| number_of_the_result(path)) {
-                if !results.contains(&number) {
-                    results.push(number);
-                }
-            }
-            let way = holder.variable.as_ref().and_then(|it| self.way_to_let_go(it));
-            ways.extend(way.filter(|way| !ways.contains(way)));
-        }
-        let of_results = (!results.is_empty()).then(|| {
-            let commands = results.iter().take(MOST_RESULTS).map(|it| format!("`%xdel _{it}`"));
-            format!(
-                "IPython keeps each cell's result, in `Out[n]`, `_n` and `_`, even after `del`. To let go, run {}, \
-                 or `%reset -f out` for all of them. End a cell with `;` to keep nothing.",
-                Vec::from_iter(commands).join(" and ")
-            )
-        });
-        let ways = of_results.iter().map(String::as_str).chain(ways);
-        ways.flat_map(|way| Tone::Plain.wrapped("→ ", way, self.width)).collect()
-    }
-
-    fn way_to_let_go(&self, variable: &Variable) -> Option<&'static str> {
-        let starts_at = |name| variable.path.starts_with(name);
-        Some(match variable.reach {
-            Reach::Exception if starts_at("sys.last_") => {
-                "The last error is kept for the debugger, with its traceback. To let go, raise another, as with `1/0`, and then run `gc.collect()`."
-            }
-            Reach::Garbage if variable.is_kept_by_a_cycle() => {
-                "Asking has not run Python's collector. To free the cycles that it can, run `gc.collect()`."
-            }
-            Reach::Script if starts_at("get_ipython()") => {
-                "IPython still has a result that it has shown. To let go, run `%reset -f out`."
-            }
-            Reach::Script if self.process.is_at_a_prompt && is_the_last_result(&variable.path) => {
-                "The prompt keeps its last result in `_`. To let go, enter any other value, such as `0`."
-            }
-            _ => return None,
-        })
     }
 
     fn limits(&self) -> Vec<Line> {
@@ -253,13 +200,4 @@ pub(super) fn within(allocation: &Allocation) -> String {
         ("", file) => format!(", at {}", record::cell::file_and_line(file, origin.line)),
         _ => format!(", in {}", place(origin)),
     }
-}
-
-/// 2 for `Out[2].logits`.
-fn number_of_the_result(path: &str) -> Option<usize> {
-    path.strip_prefix("Out[")?.split_once(']')?.0.parse().ok()
-}
-
-fn is_the_last_result(path: &str) -> bool {
-    path.strip_prefix('_').is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }

@@ -9,6 +9,7 @@ mod job_caveats;
 pub mod job_charts;
 mod job_devices;
 mod job_verdict;
+mod letting_go;
 pub mod live;
 pub mod marked_test;
 mod paths;
