@@ -58,7 +58,7 @@ for step in range(301):
         began = time.perf_counter()
 print((time.perf_counter() - began) / 300 * 1000)
 """
-# Prints the seconds of a first `leaklings.why()`, its import included, and of a second. Each is wall time, then processor time.
+# Prints the wall time and the processor time of a first `leaklings.why()`, with its import, and of a second.
 TIME_A_QUESTION = """
 import os, runpy, sys, time
 globals().update(runpy.run_path(sys.argv[1]))

@@ -64,7 +64,9 @@ def sparing_the_copies_in_use() -> Iterator[None]:
 
 def spare_the_copies_in_use() -> None:
     # By thread. With this call's own frame among them, these lists would be a cycle.
-    stacks = [[it for it in stack(last) if not is_probe(it.f_code.co_filename)] for last in sys._current_frames().values()]
+    stacks = [
+        [it for it in stack(last) if not is_probe(it.f_code.co_filename)] for last in sys._current_frames().values()
+    ]
     of_pdb = getattr(sys.gettrace(), "__code__", None)
     # An editor's debugger stops every thread, in compiled code that does not show where.
     is_in_an_editor = any(it.f_code.co_name == "do_wait_suspend" for frames in stacks for it in frames)

@@ -15,7 +15,11 @@ pub fn read(run_folder: &Path) -> Option<String> {
     let answers = Vec::from_iter(answers.map_while(Result::ok));
     let quote = |(index, answer): (usize, &String)| {
         let lines = String::from_iter(answer.lines().map(|line| format!("│ {line}\n")));
-        format!("The script asked, and got this answer ({} of {}):\n{lines}", index + 1, answers.len())
+        format!(
+            "The script asked, and got this answer ({} of {}):\n{lines}",
+            index + 1,
+            answers.len()
+        )
     };
     let last = answers.iter().enumerate().skip(answers.len().saturating_sub(MOST_SHOWN));
     Some(Vec::from_iter(last.map(quote)).join("\n"))

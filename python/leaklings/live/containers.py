@@ -1,6 +1,6 @@
 """The line that adds to a list or a dictionary.
 
-Under `leaklings why`, the user's code counts its own stores. Here it was compiled before we came, so only its source can tell.
+Under `leaklings why`, the user's code counts its own stores. Here it is not instrumented, so its source must tell.
 """
 
 import ast

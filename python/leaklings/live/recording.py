@@ -204,7 +204,7 @@ class Memento:
         self.witnesses: list[tuple[weakref.ref[Tensor], int]] = []
         buffers = self.known.origins.buffers
         with torch_internals.without_torch_function():
-            # Not parameters or gradients: `Module.to` may swap those, which PyTorch refuses for a tensor with a weakref.
+            # Not parameters or gradients: `Module.to` may swap those, which PyTorch refuses if they have a weakref.
             for tensor in bulk.of_kinds(gc.get_objects(), lambda kind: kind is Tensor):
                 if (address := address_on_a_gpu(tensor)) in buffers and buffers[address].op != "backward":
                     self.witnesses.append((weakref.ref(tensor), address))

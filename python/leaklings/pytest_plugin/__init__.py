@@ -1,4 +1,6 @@
-"""`@pytest.mark.gpu_memory(peak="2GiB", leak="0B")`. pytest loads this for every project, so its hooks import the rest late.
+"""`@pytest.mark.gpu_memory(peak="2GiB", leak="0B")`.
+
+pytest loads this module for every project, so its hooks import the others only once they meet the marker.
 
 | module | job |
 |---|---|

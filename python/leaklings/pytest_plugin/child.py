@@ -71,7 +71,8 @@ class Server:
                 name, *arguments = self.connection.recv()
             except EOFError:
                 return True
-            self.connection.send({"collect": self.collect, "run": self.run}[name](session, *arguments))
+            reply = self.collect(session, *arguments) if name == "collect" else self.run(session, *arguments)
+            self.connection.send(reply)
 
     def collect(self, session: pytest.Session, file: str) -> list[Listing]:
         """Nothing unless the file has a marked test."""

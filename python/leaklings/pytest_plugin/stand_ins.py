@@ -1,4 +1,4 @@
-"""Stands in for the tests of a module that only the child can import, so that `-k`, `-m` and `::` can choose among them."""
+"""Stands in for the tests of a module that only the child can import, so that `-k` and the like can choose."""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,4 @@
-"""Asks about its own memory in many ways, on the null runtime. Importing PyTorch is slow, so one process has them all."""
+"""Asks about its own memory in many ways, on the null runtime. Importing PyTorch is slow, so one process has all."""
 
 import contextlib
 import gc
@@ -205,7 +205,9 @@ def check_a_traceback_whose_frames_were_copied_and_cleared():
 
 
 def debugger(*commands):
-    return pdb.Pdb(stdin=io.StringIO("\n".join([*commands, "continue"])), stdout=sys.stdout, readrc=False, nosigint=True)
+    return pdb.Pdb(
+        stdin=io.StringIO("\n".join([*commands, "continue"])), stdout=sys.stdout, readrc=False, nosigint=True
+    )
 
 
 def check_the_debugger():

@@ -59,7 +59,8 @@ fn bar(device: &DeviceHolders) -> String {
     let (mut bar, mut legend) = (String::new(), Vec::new());
     for (bytes, name, colour) in parts.into_iter().filter(|(bytes, ..)| *bytes > 0) {
         let label = format!("{name} {}", format_bytes(bytes));
-        bar += &format!("<span title=\"{label}\" style=\"flex:{bytes};background:{colour}\"></span>");
+        bar +=
+            &format!("<span title=\"{label}\" style=\"flex:{bytes};background:{colour}\"></span>");
         legend.push(format!(
             "<span style=\"white-space:pre\"><span style=\"color:{colour}\">■</span> {label}</span>"
         ));

@@ -95,7 +95,8 @@ fn simulate(program: &str, words: &[String], card: Option<&Card>) -> Result<bool
     kit.set("TORCHINDUCTOR_CACHE_DIR", kit.folder.join("inductor"));
     kit.set("TRITON_CACHE_DIR", kit.folder.join("triton"));
     let mut command = kit.with_libraries(Command::new(program))?;
-    let status = command.args(words).status().with_context(|| format!("{program} did not start"))?;
+    let status =
+        command.args(words).status().with_context(|| format!("{program} did not start"))?;
     ensure!(status.code().is_some(), "the simulated process was ended by {status}");
     Ok(status.success())
 }

@@ -127,7 +127,11 @@ batch",
     assert_eq!(printed(8), Some("0"), "all the advice has been followed");
 
     for cell in [9, 10] {
-        expect(cell, "text/html", &["<svg", "x, from ones at In[2]:2", "&#60;script&#62;$a$ &#38;"]);
+        expect(
+            cell,
+            "text/html",
+            &["<svg", "x, from ones at In[2]:2", "&#60;script&#62;$a$ &#38;"],
+        );
     }
     assert!(!outputs.as_array().into_iter().flatten().any(is_a_warning), "{outputs}");
 }

@@ -12,8 +12,7 @@ use record::{Allocation, Link, Moment, Sample, format_bytes};
 const NO_PYTORCH: &str = "This process has not imported PyTorch, so it has no tensors to explain.";
 const NO_GPU: &str = "PyTorch has no GPU memory in this process, so there is nothing to explain. \
     With no GPU, `leaklings why train.py` runs a script or a notebook on a simulated one.";
-const NO_LINES: &str =
-    "For each tensor's line, run its code inside `with leaklings.watch():`.";
+const NO_LINES: &str = "For each tensor's line, run its code inside `with leaklings.watch():`.";
 const UNSEEN: &str = "Some memory was allocated by no op, as `torch.compile`'s code does it. \
     Its lines may be missing or wrong, and a peak in it may be missed. `leaklings why` follows compiled code.";
 
@@ -29,7 +28,10 @@ impl Report<'_> {
     pub fn lines(&self) -> Vec<Line> {
         let chart = self.chart().map_or(Vec::new(), |chart| {
             let drawing = chart.lines(self.width.min(WIDTH), 8).into_iter();
-            drawing.map(|it| Tone::Plain.line(it)).chain([Tone::Faint.line(chart.legend())]).collect()
+            drawing
+                .map(|it| Tone::Plain.line(it))
+                .chain([Tone::Faint.line(chart.legend())])
+                .collect()
         });
         paragraphs([self.heading(), chart, self.body()])
     }
@@ -166,7 +168,11 @@ impl Report<'_> {
         let failed = explanation.capture.allocation.as_ref();
         let oom = failed.or(self.process.oom.as_ref()).filter(|it| it.device == gpu.device);
         if let Some(oom @ Allocation { size: Some(size @ 1..), .. }) = oom {
-            let text = format!("The last OOM came when {} more was wanted{}.", format_bytes(*size), within(oom));
+            let text = format!(
+                "The last OOM came when {} more was wanted{}.",
+                format_bytes(*size),
+                within(oom)
+            );
             lines.extend(self.text(Tone::Bad, &text));
             self.on_a_page(device, |page| {
                 lines.extend(Quoter::new(page).stack(&oom.origin, &oom.callers));

@@ -275,7 +275,10 @@ fn describe(holder: &Holder, part: &Part) -> String {
         How::Buffer { .. } if *role != Role::Other => format!("{path}{amount}"),
         How::Buffer { made_by } if 2 * part.seen < part.bytes => {
             let seen = format_bytes(part.seen / part.blocks as u64);
-            format!("{path}, a view of {seen}, keeps the whole buffer{}{amount}", from(" ", made_by))
+            format!(
+                "{path}, a view of {seen}, keeps the whole buffer{}{amount}",
+                from(" ", made_by)
+            )
         }
         How::Buffer { made_by } => format!("{path}{}{amount}", from(", ", made_by)),
         How::Gradient => format!("{path} → grad{amount}"),
