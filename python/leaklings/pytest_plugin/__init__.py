@@ -62,6 +62,14 @@ def pytest_runtest_protocol(item: "pytest.Item", nextitem: "pytest.Item | None")
     return True
 
 
+def pytest_runtest_call(item: "pytest.Item") -> None:
+    if item.get_closest_marker(MARKER):
+        from .checking import CHECK
+
+        if CHECK not in item.stash:
+            pytest.fail(f"A fixture has added `{MARKER}` too late for it to be checked. Put it on the test.", False)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_make_collect_report(collector: "pytest.Collector") -> Generator[None, Any, None]:
     """A module may fail to be imported here, or skip itself, only for want of a GPU."""

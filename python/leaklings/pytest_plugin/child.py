@@ -1,7 +1,6 @@
 """The plugin of the second pytest, which has a simulated GPU. It collects and runs what its parent asks for."""
 
 import os
-import tempfile
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -33,7 +32,8 @@ def pytest_configure(config: pytest.Config) -> None:
     # From here on, so that the tensors of modules and of fixtures have values too.
     patches = Patches()
     config.add_cleanup(patches.close)
-    scratch = patches.enter_context(tempfile.TemporaryDirectory(prefix="leaklings-pytest-"))
+    # The parent removes that folder, however this process ends.
+    scratch = os.path.dirname(config.option.basetemp)
     config.option.leaklings_simulation = Simulation(patches.enter_context(new_session()), scratch)
     config.pluginmanager.register(Server(config))
 
