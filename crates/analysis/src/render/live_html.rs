@@ -79,8 +79,9 @@ fn plot(mut chart: Chart) -> String {
         let panel = Panel { title: name.to_owned(), levels, peaks: Vec::new(), end };
         svg::Series { pen, panel, death: None }
     };
+    let title = format!("{} {title}", chart.counter);
     let plot = svg::Plot {
-        title: &format!("{} {title}", chart.counter).trim_end().to_owned(),
+        title: title.trim_end(),
         is_in_bytes: true,
         series: vec![
             series(svg::YOURS, "level", levels, end.map(|(level, _)| level)),
