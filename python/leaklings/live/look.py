@@ -1,5 +1,6 @@
 """Takes a capture of this process, with whatever is known of the lines. It changes nothing."""
 
+import bdb
 import copy
 import ctypes
 import sys
@@ -17,6 +18,7 @@ from .. import torch_internals
 from ..captures import allocation
 from ..census import UNKNOWN, Census
 from ..counters import KINDS, blocks_in_use, segments
+from ..edges import is_a
 from ..frames import sparing_the_copies_in_use
 from ..instrument import Hook
 from ..intercept import Unwatched
@@ -136,6 +138,8 @@ def take(
         census = LiveCensus(at_the_failure or segments(), known.origins, known.hook, {at for _, at in workspaces})
         try:
             census.first = first
+            # A debugger is the shortest way to the frames that it shows, and tells a reader nothing.
+            census.walk.is_allowed = lambda value: not is_a(value, bdb.Bdb)
             if running and at_the_failure:
                 census.give_what_was_freed_to(running.origin, {address for _, address in in_use})
             census.take(running.tensors if running else [], handled)

@@ -34,6 +34,15 @@ def check_pytorch(torch: ModuleType) -> None:
         raise ProbeError("only PyTorch's own allocator lists its blocks; take `backend:` out of its settings.")
 
 
+def handled_error() -> BaseException | None:
+    """The program's own. pdb runs what is typed while it handles an error of its own: there is no such command."""
+    error = sys.exc_info()[1]
+    if isinstance(error, AttributeError) and error.__traceback__:
+        if error.__traceback__.tb_frame.f_globals.get("__name__") == "cmd":
+            return error.__context__
+    return error
+
+
 @guarded
 def gather() -> Process:
     if process := without_a_gpu():
@@ -53,7 +62,7 @@ def gather() -> Process:
         process.watch = Recording.current.so_far()
     elif last and last.is_up_to_date():
         process.watch = last.watched
-    handled = sys.exc_info()[1]
+    handled = handled_error()
     process.capture = look.take(known, "End", handled)
     # A prompt's last error is older than what has been watched since.
     process.oom = look.wanted_by(handled or (None if process.watch else getattr(sys, "last_value", None)))

@@ -212,7 +212,7 @@ def debugger(*commands):
 
 def check_the_debugger():
     def stopped(kept, dropped):
-        debugger("del dropped", "!leaklings.why()", "p kept.numel()", "up", "!leaklings.why()").set_trace()
+        debugger("del dropped", "leaklings.why()", "p kept.numel()", "up", "!leaklings.why()").set_trace()
         return kept.numel()
 
     outer = ones(2)
@@ -224,15 +224,22 @@ def check_the_debugger():
 
 
 def check_a_post_mortem():
+    def examine(traceback):
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            session = debugger("up", "leaklings.why()", "p hidden.numel()")
+            session.reset()
+            session.interaction(None, traceback.pop())
+        return printed.getvalue()
+
     try:
         too_large()
-    except torch.OutOfMemoryError as error:
-        kept = [error.__traceback__.tb_next]
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        session = debugger("up", "!leaklings.why()", "p hidden.numel()")
-        session.reset()
-        session.interaction(None, kept.pop())
-    says(printed.getvalue(), "hidden (in too_large)", str(8 * MIB))
+    except torch.OutOfMemoryError:
+        kept = [sys.exc_info()[2].tb_next] * 2
+        while_it_is_handled = examine(kept)
+    for printed in [while_it_is_handled, examine(kept)]:
+        says(printed, "32 MiB", "→ hidden (in too_large)", str(8 * MIB))
+        assert "AttributeError" not in printed
+    says(while_it_is_handled, "100 GiB more was wanted")
 
 
 def check_watching():

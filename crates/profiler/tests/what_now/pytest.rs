@@ -5,7 +5,8 @@ use crate::project::{Output, Project, python};
 use needs::needs;
 use std::process::Command;
 
-const PYTEST: &str = "-m pytest -p leaklings.pytest_plugin -p no:cacheprovider --strict-markers -v";
+const PYTEST: &str =
+    "-m pytest -p leaklings.pytest_plugin -p no:cacheprovider --strict-markers -rA";
 
 fn project() -> Project {
     let project = Project::new();
@@ -28,44 +29,47 @@ fn python_without_a_gpu() -> Command {
 
 /// The same whether the process has a GPU or is given one.
 const VERDICTS: &[&str] = &[
-    "test_training PASSED",
-    "test_leak FAILED",
+    "PASSED test_model.py::test_training",
+    "FAILED test_model.py::test_leak",
     "The test's leak is 24 MiB, over its limit of 0 B",
     "12 MiB model.outputs[*] (in a fixture), from Linear at test_model.py:",
     "self.outputs.append(self(x))",
-    "test_peak[1024] PASSED",
-    "test_peak[2048] FAILED",
+    "PASSED test_model.py::test_peak[1024]",
+    "FAILED test_model.py::test_peak[2048]",
     "The test's peak is 16 MiB, over its limit of 8 MiB",
     "8 MiB batch (in test_peak), from ones at test_model.py:",
-    "test_no_gpu ERROR",
+    "ERROR test_model.py::test_no_gpu",
     "its body used no GPU, so nothing was checked",
 ];
 
-#[needs(pytest)]
+/// Under xdist, the reports have the furthest to go.
+#[needs(xdist)]
 #[test]
 fn with_no_gpu_the_marked_tests_get_a_simulated_one() {
-    let arguments = ["test_on_import.py", "test_model.py", "--junitxml=report.xml"];
+    let arguments = "test_on_import.py::TestTable::test_sum test_on_import.py::test_plain test_model.py \
+        -p xdist -n1 --simulate-gpu=h100 --junitxml=report.xml";
+    let arguments = Vec::from_iter(arguments.split(' '));
     let project = project();
     pytest(python_without_a_gpu(), &project, &arguments).expect(1, VERDICTS).expect(
         1,
         &[
             "5 failed, 5 passed, 1 skipped, 6 errors",
-            "test_unmarked PASSED",
-            "TestTable::test_sum PASSED",
-            "test_plain SKIPPED",
-            "test_set_up PASSED",
+            "PASSED test_model.py::test_unmarked",
+            "PASSED test_on_import.py::TestTable::test_sum",
+            "its module needs a GPU",
+            "PASSED test_model.py::Case::test_set_up",
             "4 MiB test_model.CACHE[*], from ones",
-            "test_values FAILED",
+            "FAILED test_model.py::test_values",
             "assert 6 == 7",
-            "test_oom FAILED",
+            "FAILED test_model.py::test_oom",
             "When it ran out: 4 MiB hidden (in test_oom)",
-            "test_made_up ERROR",
+            "ERROR test_model.py::test_made_up",
             "after it had read values that the simulation made up",
             "`gpu_memory` cannot read its `peak`: expected a size such as",
             "`gpu_memory` has no keyword `peek`",
-            "test_caught_fault ERROR",
+            "ERROR test_model.py::test_caught_fault",
             "the simulation failed, and not your code",
-            "test_dies ERROR",
+            "ERROR test_model.py::test_dies",
             "the pytest that had the simulated GPU has ended",
             "tests: ran on a simulated GPU",
         ],
@@ -82,18 +86,6 @@ fn a_process_that_has_a_gpu_checks_them_itself() {
     let output = pytest(python_on_the_null_runtime(&project), &project, &chosen);
     let output = output.expect(1, VERDICTS).expect(1, &["2 failed, 2 passed", "1 error"]);
     assert!(!output.stdout.contains("ran on a simulated GPU"), "{}", output.stdout);
-}
-
-#[needs(xdist)]
-#[test]
-fn a_worker_of_xdist_stops_at_the_first_failure() {
-    let project = project();
-    let chosen = ["test_on_import.py::TestTable::test_sum", "test_model.py::test_peak"];
-    let arguments = [&["-p", "xdist", "-n1", "-x", "--simulate-gpu=h100"], &chosen[..]].concat();
-    pytest(python_without_a_gpu(), &project, &arguments).expect(
-        2,
-        &["1 failed, 2 passed", "The test's peak is 16 MiB", "3 tests: ran on a simulated GPU"],
-    );
 }
 
 #[needs(pytest)]
