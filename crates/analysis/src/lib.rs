@@ -3,8 +3,8 @@
 //! It knows no workbook, starts no program and prints nothing.
 
 pub mod findings;
-pub mod largest;
 pub mod gate;
+pub mod largest;
 pub mod render;
 pub mod snapshot;
 pub mod why;

@@ -13,6 +13,8 @@ mod growth;
 mod heap;
 mod holders;
 mod holdings;
+pub mod live;
+pub mod marked_test;
 mod outlier;
 mod outlook;
 mod peaks;

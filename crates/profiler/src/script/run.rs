@@ -177,6 +177,10 @@ impl Probe {
         if let Some(gpus) = wanted.parse().ok().filter(|&gpus| gpus > plan.gpus) {
             return Ok(Run { processes: Vec::new(), output, gpus });
         }
+        // Further runs would only say the same again.
+        if plan.captures.is_none() && plan.room.is_none() {
+            crate::answers::read(&kit.folder).inspect(|answers| self.note(answers));
+        }
         let aftermath = Aftermath {
             ending,
             output: &output,
