@@ -3,6 +3,7 @@
 lora      LoRA on a 7B Llama, beside the same script on the bare null runtime
 live      `leaklings.why()` after that script, with the graph of one more batch alive
 step      a transformer's step as `why` watches it, beside the same on the bare null runtime
+largest   `fit --vary` over 1 to 512 for three jobs, beside one `why` with a batch of 8
 ranks     a sharded job on 512 ranks, beside the same on 8
 snapshot  snapshots of 50,000 and 500,000 events, beside Python's `pickle.load`
 """
@@ -19,7 +20,7 @@ from pathlib import Path
 from bench_grader import ROOT, ROUNDS, time_and_memory
 
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
-GRADER = TARGET / "release/grader"
+LEAKLINGS = TARGET / "release/leaklings"
 RECORDER = ROOT / "pytorch/recorder/run"
 # Trains a small transformer until the history is full.
 MAKE_SNAPSHOT = """
@@ -79,7 +80,7 @@ def python_with_libraries() -> str:
 
 
 def ranks() -> None:
-    why: list[str | Path] = [GRADER, "why", "--python", python_with_libraries(), "--device", "cpu", "--", "torchrun"]
+    why: list[str | Path] = [LEAKLINGS, "why", "--python", python_with_libraries(), "--device", "cpu", "--", "torchrun"]
     job: list[str | Path] = ["--nproc-per-node", "8", ROOT / "pytorch/test_scripts/launches/fsdp.py"]
     rounds = [[time_and_memory(ROOT, *why, "--nnodes", nodes, *job)[0] for nodes in ["1", "64"]] for _ in range(ROUNDS)]
     few, many = map(statistics.median, zip(*rounds))
@@ -93,7 +94,7 @@ def null_runtime() -> str:
 def step(work: Path) -> None:
     python, script = python_with_libraries(), work / "train.py"
     script.write_text(TIME_STEPS)
-    why: list[str | Path] = [GRADER, "why", script, "--python", python, "--device", "cpu", "--json", "--steps", "400"]
+    why: list[str | Path] = [LEAKLINGS, "why", script, "--python", python, "--device", "cpu", "--json", "--steps", "400"]
     for objects in ["0", "2000000"]:
         bare: list[str | Path] = ["env", f"LD_PRELOAD={null_runtime()}", python, script, objects]
         rounds = [
@@ -112,16 +113,27 @@ def lora() -> None:
     script = ROOT / "pytorch/test_scripts/libraries/llama_lora.py"
     commands: list[list[str | Path]] = [
         ["env", f"LD_PRELOAD={preload}", python, script],
-        [GRADER, "why", script, "--python", python, "--device", "cpu"],
+        [LEAKLINGS, "why", script, "--python", python, "--device", "cpu"],
     ]
     rounds = [[time_and_memory(ROOT, *command) for command in commands] for _ in range(ROUNDS)]
     (bare, bare_memory), (ours, memory) = (sorted(results)[ROUNDS // 2] for results in zip(*rounds))
     print(f"why: {ours:.1f} s, {memory} MiB; bare: {bare:.1f} s, {bare_memory} MiB; ratio {ours / bare:.2f}")
 
 
+def largest() -> None:
+    folder, options = ROOT / "pytorch/test_scripts/largest", ["--python", python_with_libraries(), "--gpu", "t4"]
+    for script, *rest in [["encoder.py", "256"], ["convolutions.py"], ["generation.py"]]:
+        commands = [
+            ["why", script, *options, "--", "8", *rest],
+            ["fit", script, *options, "--vary", "N=1..512", "--", "{N}", *rest],
+        ]
+        rounds = [[time_and_memory(folder, LEAKLINGS, *words)[0] for words in commands] for _ in range(ROUNDS)]
+        once, search = map(statistics.median, zip(*rounds))
+        print(f"{script}: the search {search:.1f} s; why {once:.1f} s; ratio {search / once:.2f}")
+
+
 def live(work: Path) -> None:
-    subprocess.run(["cargo", "build", "-q", "--release", "-p", "profiler"], cwd=ROOT, check=True)
-    program, script = TARGET / "release/leaklings", work / "ask.py"
+    program, script = LEAKLINGS, work / "ask.py"
     script.write_text(TIME_A_QUESTION)
     job = ROOT / "pytorch/test_scripts/libraries/llama_lora.py"
     command: list[str | Path] = [program, "live", "--", python_with_libraries(), "-B", script, job]
@@ -135,10 +147,10 @@ def snapshot(work: Path) -> None:
     for events in [50_000, 500_000]:
         path = work / f"{events}.pickle"
         subprocess.run([RECORDER, "-c", MAKE_SNAPSHOT, str(events), path], check=True)
-        assert "grows" in subprocess.check_output([GRADER, "why", path], text=True)
+        assert "grows" in subprocess.check_output([LEAKLINGS, "why", path], text=True)
         load: list[str | Path] = [sys.executable, "-c", LOAD, path]
         rounds = [
-            (time_and_memory(work, GRADER, "why", path)[0], float(subprocess.check_output(load))) for _ in range(ROUNDS)
+            (time_and_memory(work, LEAKLINGS, "why", path)[0], float(subprocess.check_output(load))) for _ in range(ROUNDS)
         ]
         ours, theirs = map(statistics.median, zip(*rounds))
         size = path.stat().st_size >> 20
@@ -147,11 +159,13 @@ def snapshot(work: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measure", choices=["step", "lora", "live", "ranks", "snapshot"], nargs="+")
+    parser.add_argument("measure", choices=["step", "lora", "largest", "live", "ranks", "snapshot"], nargs="+")
     measures = parser.parse_args().measure
-    subprocess.run(["cargo", "build", "-q", "--release", "-p", "grader", "--features", "full"], cwd=ROOT, check=True)
+    subprocess.run(["cargo", "build", "-q", "--release", "-p", "profiler"], cwd=ROOT, check=True)
     if "lora" in measures:
         lora()
+    if "largest" in measures:
+        largest()
     if "ranks" in measures:
         ranks()
     with tempfile.TemporaryDirectory() as work:

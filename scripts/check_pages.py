@@ -77,7 +77,7 @@ def check_searches(page: Page) -> None:
         ("retain_graph", "memory.html"),
         ("no_grad", "memory.html"),
         ("detach", "memory.html"),
-        ("OOM", "your-own-job.html"),
+        ("OOM", "reading-why.html"),
         ("lru_cache", "python.html"),
         ("gradient checkpointing", "checkpointing.html"),
         ("KV cache", "transformers.html"),

@@ -71,6 +71,8 @@ class JobObserver(Observer):
         self.read_at = self.values.read_at if self.values else set()
         self.pace = Pace(job, self.steps, self.host, self.read_at, has_an_optimizer=lambda: self.parts.optimizers > 0)
         self.ooms = 0
+        # The source whose steps the outline has.
+        self.counted_by: Source | None = None
 
         self.set_up_pytorch()
         self.patches.replace(self.tracker.interceptor, "sees_wrapped_calls", True)
@@ -216,7 +218,9 @@ class JobObserver(Observer):
             self.after_a_requested_step(self.request, source.steps)
         best = self.steps.best()
         if best is not None and (source is best or self.request):
-            self.outline.steps = best.steps
+            if self.counted_by is not None and self.counted_by is not best:
+                self.outline.renumber(self.counted_by.marks, best.marks)
+            self.counted_by, self.outline.steps = best, best.steps
             self.watching.after_step(best)
         if source is best and self.request is None:
             # What the probe makes and drops here must not set the collector off.

@@ -1,7 +1,8 @@
 """The user's code as blocks, each with a count of its runs. A block is a list of statements that run together."""
 
 import ast
-from collections.abc import Callable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -80,6 +81,12 @@ class Outline:
             block.first_steps.append(self.steps)
         if block.runs == 1:
             self.on_first_run()
+
+    def renumber(self, old_marks: Sequence[int], new_marks: Sequence[int]) -> None:
+        """Another loop has become the step. Each has its readings: one before the first step, and one after each."""
+        for block in self.all():
+            readings = [old_marks[min(step, len(old_marks) - 1)] for step in block.first_steps]
+            block.first_steps = [max(bisect_right(new_marks, reading + 1) - 1, 0) for reading in readings]
 
     def note_traced(self, number: int) -> None:
         if number in self.counted:

@@ -213,3 +213,16 @@ result = f(0), f(5), f.__doc__, calls'''
     exec(code, plain)
     exec(compile(hook.instrument(ast.parse(code), "train.py"), "train.py", "exec"), watched)
     assert watched["result"] == plain["result"] == (2, 6, "Its docstring.", 2)
+
+
+def test_steps_are_counted_anew_when_an_outer_loop_becomes_the_step():
+    hook = Hook()
+    hook.outline = outline = Outline()
+    hook.compile(b"for _ in []: pass", "train.py")
+    block = outline.all()[-1]
+    block.first_steps = [0, 60, 120, 180]
+    # The inner loop takes a reading after each of its 60 iterations, and the outer one after that.
+    outer = list(range(0, 245, 61))
+    inner = [0, *(reading for reading in range(245) if reading not in outer)]
+    outline.renumber(inner, outer)
+    assert block.first_steps == [0, 1, 2, 3]

@@ -74,6 +74,7 @@ pub fn suspect_the_growing(
     curve: &Curve,
 ) {
     let counts_nodes = measure.is_some_and(|it| it.counter == Counter::Nodes);
+    mark_the_old_parts(holders, &earlier[0]);
     let earlier = Vec::from_iter(earlier.iter().map(|holders| totals(holders)));
     let now = totals(holders);
     let at_first = |name: &String| earlier[0].get(name).copied().unwrap_or_default();
@@ -108,6 +109,22 @@ pub fn suspect_the_growing(
         let nodes = if counts_nodes && holder.suspect { holder.nodes } else { 0 };
         Reverse((holder.suspect, nodes, holder.gain))
     });
+}
+
+/// A model that gains adapters has most of its bytes from a line that is not to blame.
+fn mark_the_old_parts(holders: &mut [Holder], at_first: &[Holder]) {
+    let mut bytes = BTreeMap::<_, u64>::new();
+    for holder in at_first {
+        for part in &holder.parts {
+            *bytes.entry((name(holder), part.how.clone())).or_default() += part.bytes;
+        }
+    }
+    for holder in holders {
+        let name = name(holder);
+        for part in &mut holder.parts {
+            part.is_old = bytes.get(&(name.clone(), part.how.clone())) >= Some(&part.bytes);
+        }
+    }
 }
 
 /// A variable may just have a larger batch in the later capture. It shows by a gain that the curve

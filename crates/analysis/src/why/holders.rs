@@ -85,6 +85,9 @@ pub struct Part {
     pub seen: u64,
     /// Those that are known, with the most bytes first.
     pub shapes: Vec<Tensors>,
+    /// Where growth is explained, whether an early step had as much that was kept in this way.
+    #[serde(skip)]
+    pub is_old: bool,
 }
 
 /// Blocks of one shape.
@@ -275,6 +278,7 @@ impl Part {
             bytes: 0,
             sizes: BTreeMap::new(),
             seen: 0,
+            is_old: false,
             shapes: by_shape(blocks.iter().filter_map(|(block, _)| {
                 Some(Tensors { shape: block.shape.clone()?, blocks: 1, bytes: block.requested })
             })),

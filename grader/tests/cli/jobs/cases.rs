@@ -180,7 +180,7 @@ fn library_lightning_module_that_keeps_its_outputs() {
 #[test]
 fn library_examples_of_the_book_are_current() {
     let project = Project::with_pytorch();
-    let chapter = std::fs::read_to_string(case("../../book/src/your-own-job.md")).unwrap();
+    let chapter = std::fs::read_to_string(case("../../book/src/reading-why.md")).unwrap();
     let examples = Vec::from_iter(chapter.split("$ leaklings why ").skip(1));
     assert_eq!(examples.len(), 3);
     for example in examples {

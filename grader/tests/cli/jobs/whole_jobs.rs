@@ -121,6 +121,20 @@ fn growth_that_has_a_limit_is_no_leak() {
 
 #[needs(pytorch)]
 #[test]
+fn a_model_that_gains_layers_is_shown_the_line_that_adds_them() {
+    let code = "
+model = torch.nn.Sequential(torch.nn.Linear(1024, 65536), torch.nn.Linear(65536, 1024)).cuda()
+for candidate in range(12):
+    model.append(torch.nn.Linear(1024, 1024, device='cuda'))
+    for _ in range(3):
+        with torch.no_grad():
+            model[-1](torch.empty(512, 1024, device='cuda'))";
+    let answer = Project::with_pytorch().ask(code, "");
+    says(&answer, &["✗ grows", "train.py:4  model.append", "(not growing)"]);
+}
+
+#[needs(pytorch)]
+#[test]
 fn a_size_from_a_made_up_mask_does_not_settle_the_fit() {
     let masked = "    chosen = scores[scores[:, 0] > 0.9]\n    assert 0 < len(chosen) < 512\n    chosen.repeat(4000, 1)";
     let answer = ask(masked, "--gpu t4 --steps 6");

@@ -198,6 +198,11 @@ fn of_holder(page: &Page<'_>, holder: &Holder, large: u64, quoter: &mut Quoter<'
 
     let mut lines = Vec::new();
     for part in &notable_parts(page, holder) {
+        if part.is_old && role_of(holder) == Role::Parameter {
+            let text = format!("{} (not growing)", describe(holder, part));
+            lines.extend(page.row(Tone::Plain, part.bytes, &text));
+            continue;
+        }
         lines.extend(page.row(Tone::Plain, part.bytes, &describe(holder, part)));
         if part.bytes >= large {
             lines.extend(shapes::lines(page, holder, part));
@@ -242,7 +247,8 @@ fn of_holder(page: &Page<'_>, holder: &Holder, large: u64, quoter: &mut Quoter<'
     lines
 }
 
-/// Whether a part is shared makes no row of its own. Nor does the line that made a weight.
+/// Whether a part is shared makes no row of its own. Nor does the line that made a weight,
+/// unless that line keeps making more.
 fn notable_parts(page: &Page<'_>, holder: &Holder) -> Vec<Part> {
     let is_alike = |a: &How, b: &How| match (a, b) {
         (How::Buffer { .. }, How::Buffer { .. }) if role_of(holder) != Role::Other => true,
@@ -250,12 +256,14 @@ fn notable_parts(page: &Page<'_>, holder: &Holder) -> Vec<Part> {
     };
     let mut parts: Vec<Part> = Vec::new();
     for part in &holder.parts {
-        match parts.iter_mut().find(|earlier| is_alike(&earlier.how, &part.how)) {
+        let is_apart = |other: &Part| other.how != part.how && other.is_old != part.is_old;
+        match parts.iter_mut().find(|it| is_alike(&it.how, &part.how) && !is_apart(it)) {
             Some(earlier) => earlier.absorb(part),
             None => parts.push(part.clone()),
         }
     }
-    parts.sort_by_key(|part| std::cmp::Reverse(part.bytes));
+    let is_weights = role_of(holder) == Role::Parameter;
+    parts.sort_by_key(|part| (is_weights && part.is_old, std::cmp::Reverse(part.bytes)));
     parts.retain(|part| part.bytes >= holder.bytes / SMALLEST_SHARE);
     parts.truncate(page.most_parts);
     parts

@@ -16,7 +16,7 @@ const ABOUT: &str = "Say what holds the GPU memory of a PyTorch job.
 FILE is a script, which runs unchanged, or a memory snapshot. With no GPU, one is simulated.
 Start with `leaklings why train.py`. The script's own arguments go after `--`.
 With no FILE, what follows `--` is a command: `leaklings why -- torchrun --nproc-per-node 8 train.py`.";
-const EXIT_STATUS: &str = "Exit status: 0 explained; 1 the script failed, and not for want of GPU memory; 2 bad usage, or leaklings failed.";
+const EXIT_STATUS: &str = "Exit status: 0 explained; 1 the script failed, and not for want of GPU memory; 2 bad usage, or leaklings failed.\n`fit` and `check` exit with 1 if the answer is no, and with 2 if they cannot tell.";
 
 #[derive(Parser)]
 #[command(name = "leaklings", version, about = ABOUT, after_help = EXIT_STATUS)]
