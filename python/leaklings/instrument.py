@@ -13,6 +13,7 @@ from typing import Any
 from .faults import guarded, pass_on
 from .outline import Outline, Outliner
 from .places import Place
+from .remedies import insertions
 from .syntax import ADDS_TO_A_CONTAINER, HOOK, each_target, is_compiled_elsewhere, last_name
 
 Listener = Callable[[Place], None]
@@ -65,7 +66,8 @@ class Hook:
         return operator.methodcaller, ("__ge__", 0)
 
     @guarded
-    def compile(self, source: bytes, file: str) -> CodeType:
+    def compile(self, written: bytes, file: str) -> CodeType:
+        source = insertions.into_file(written, file)
         try:
             return compile(self.instrument(ast.parse(source, file), file), file, "exec", dont_inherit=True)
         except Exception:

@@ -18,6 +18,7 @@ from .guard.channel import ask_the_profiler
 from .outline import Outline
 from .places import is_own, is_probe, main_frame, origin_at, recorded
 from .processes import PROGRESS, Process, end_the_run, is_the_first_process, rank_of_the_environment
+from .remedies import insertions
 from .schema import Ending, Raised, Script, Start, Stop, TimedOut
 from .session import Session
 
@@ -67,6 +68,8 @@ class Job(launch.Program):
     def prepare(self, session: Session) -> None:
         self.record.write(Start())
         session.hook.outline = self.outline
+        if self.settings.experiment:
+            session.patches.replace(insertions, "wanted", self.settings.experiment.insertions)
         # Two runs must do the same, even if the script sets no seed.
         random.seed(0)
         session.finder.after_import("numpy.random", lambda module: module.seed(0))

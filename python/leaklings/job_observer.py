@@ -81,6 +81,12 @@ class JobObserver(Observer):
         self.kernels = Kernels(session, compiler, self.values, self.on_kernel)
         self.cuda_graphs = CudaGraphs(session, self.steps, self.values, job.caveats.add)
         wrap(session, torch_internals.RUN_COMPILED_GRAPH, self.run_compiled_graph)
+        self.remedies = None
+        if self.settings.experiment:
+            # Only `fit` waits for this import.
+            from .remedies.watch import Watch
+
+            self.remedies = Watch(job, session, self.settings.experiment.surveys)
 
     def set_up_pytorch(self) -> None:
         torch.manual_seed(0)
@@ -273,7 +279,7 @@ class JobObserver(Observer):
         self.job.record.write(*self.tracker.captures.complete())
 
         has_device = torch.cuda.is_initialized()
-        return Script(
+        script = Script(
             ending,
             gpu=torch.cuda.get_device_name(0) if has_device else None,
             capacity=torch.cuda.get_device_properties(0).total_memory if has_device else None,
@@ -287,6 +293,9 @@ class JobObserver(Observer):
             collected=self.collections.most if self.collections.count > 1 else 0,
             odd_batch=self.batches.odd_one(),
         )
+        if self.remedies:
+            self.remedies.add_to(script)
+        return script
 
     def reached(self, source: Source | None, ending: Ending) -> Reached:
         made_up = MadeUp(self.outline, set(self.read_at))

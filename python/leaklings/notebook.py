@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import places
 from .faults import guarded
+from .remedies import insertions
 from .session import Session
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ def code_cells(path: str) -> list[Cell]:
         if cell["cell_type"] == "code":
             # It is one string, or a list of lines.
             source = "".join(cell.get("source") or "").replace("\r\n", "\n").replace("\r", "\n")
-            cells.append(Cell(number, f"{path} cell {number}", source))
+            file = f"{path} cell {number}"
+            cells.append(Cell(number, file, insertions.into_text(source, file)))
     return cells
 
 

@@ -112,6 +112,39 @@ def parse_moment(written: Any) -> Moment:
     return {"AfterStep": AfterStep, "Allocated": Allocated, "Reserved": Reserved, "Heap": Heap}[name](**fields)
 
 
+# `remedy.rs`
+
+RemedyKind = Literal[
+    "ExpandableSegments",
+    "FusedUpdate",
+    "PerParameterUpdate",
+    "UpdateInBackward",
+    "Checkpointing",
+    "Autocast",
+    "Compile",
+    "Sharding",
+]
+
+
+@dataclass
+class Insertion:
+    file: str
+    line: int
+    indent: str
+    code: str
+
+
+@dataclass
+class Proposal:
+    kind: RemedyKind
+    gpus: int
+    insertions: list[Insertion] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    needs_torchrun: bool = False
+    obstacle: str | None = None
+    is_done: bool = False
+
+
 # `script.rs`
 
 
@@ -226,6 +259,8 @@ class Script(Event):
     estimated: int = 0
     collected: int = 0
     odd_batch: OddBatch | None = None
+    proposals: list[Proposal] | None = None
+    trained: int | None = None
 
 
 @dataclass

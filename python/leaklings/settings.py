@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from .schema import CaptureRequest
+from .schema import CaptureRequest, Insertion
 
 
 @dataclass
@@ -16,6 +16,14 @@ class Guard:
     relay: str | None
     # For compiled kernels. It is the one folder of the user's in which the job really writes.
     compile_cache: str
+
+
+@dataclass
+class Experiment:
+    """A run for `fit`."""
+
+    insertions: list[Insertion]
+    surveys: bool
 
 
 @dataclass
@@ -34,6 +42,7 @@ class Settings:
     guard: Guard | None
     # The ranks of a simulated job that are run.
     ranks: list[int]
+    experiment: Experiment | None = None
     no_weights: bool = False
     least_steps: int = 0
 
@@ -43,4 +52,6 @@ def load(path: str) -> Settings:
     if fields["captures"] is not None:
         fields["captures"] = {key: CaptureRequest.parse(request) for key, request in fields["captures"].items()}
     fields["guard"] = fields["guard"] and Guard(**fields["guard"])
+    if experiment := fields.get("experiment"):
+        fields["experiment"] = Experiment([Insertion(**it) for it in experiment["insertions"]], experiment["surveys"])
     return Settings(**fields)

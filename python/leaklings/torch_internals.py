@@ -148,6 +148,8 @@ def register_on_the_key(
 CPU = torch.device("cpu")
 # The dictionaries in which a module has its named parts.
 MODULE_PARTS = ("_modules", "_parameters", "_buffers")
+# The child in which the result of `torch.compile(module)` has that module.
+COMPILED_MODULE = "_orig_mod"
 
 
 def is_initialised_module(attributes: dict[str, Any]) -> bool:

@@ -3,6 +3,7 @@
 //! It knows no workbook, starts no program and prints nothing.
 
 pub mod findings;
+pub mod remedies;
 pub mod render;
 pub mod snapshot;
 pub mod why;

@@ -1,6 +1,7 @@
 //! What the probe is asked to do. `python/leaklings/settings.py` reads it.
 
 use crate::guard;
+use crate::script::Experiment;
 use record::CaptureRequest;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ pub struct Settings<'a> {
     pub wants_snapshot: bool,
     /// For a second run, by the key of the process.
     pub captures: Option<&'a BTreeMap<String, CaptureRequest>>,
+    pub experiment: Option<&'a Experiment>,
     pub guard: &'a guard::Settings,
     /// The ranks of a simulated job that are run.
     pub ranks: &'a [usize],

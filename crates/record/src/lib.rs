@@ -12,6 +12,7 @@ pub mod chart;
 mod curve;
 mod moment;
 mod record;
+pub mod remedy;
 pub mod script;
 mod settings;
 mod size;

@@ -1,6 +1,7 @@
 //! What the probe reports of a PyTorch script, besides its samples and its captures.
 
 use crate::Place;
+use crate::remedy::Proposal;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -24,6 +25,10 @@ pub struct Script {
     /// The most device memory that Python's collector has freed at once, if it has freed some more than once.
     pub collected: u64,
     pub odd_batch: Option<OddBatch>,
+    /// `None` unless the run has surveyed the job for remedies.
+    pub proposals: Option<Vec<Proposal>>,
+    /// How many weights its optimizers have updated. Only the runs of `fit` count them.
+    pub trained: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

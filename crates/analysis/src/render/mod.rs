@@ -5,6 +5,7 @@ pub mod job_page;
 pub mod json;
 mod line;
 pub mod markup;
+pub mod remedies;
 pub mod svg;
 pub mod why;
 

@@ -59,7 +59,7 @@ pub struct Diagnosis {
 }
 
 /// Bytes on the fullest device; `None` where the input cannot tell.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Summary {
     pub steps: Option<usize>,
     pub growth_per_step: Option<u64>,

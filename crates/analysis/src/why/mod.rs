@@ -24,7 +24,7 @@ mod tests;
 mod tests_of_jobs;
 
 pub use cause::{Cause, Lesson};
-pub use diagnosis::{Diagnosis, Input, Timeline};
+pub use diagnosis::{Diagnosis, Input, Summary, Timeline};
 pub use explain::{Explanation, explain, explain_the_peak};
 pub use fit::{Answer, Budget, Estimate, Fit, Peak, Trial};
 pub use globals::{Global, GlobalKind};

@@ -3,11 +3,13 @@
 mod program;
 mod ranks;
 mod records;
+mod remedies;
 mod run;
 mod trial;
 mod watch;
 
 pub use program::Program;
+pub use remedies::Experiment;
 
 use crate::cards::Card;
 use crate::faults::quoted;
@@ -48,6 +50,7 @@ pub struct Probe {
     python: Python,
     is_simulated: bool,
     frontend: Frontend,
+    experiment: Option<Experiment>,
 }
 
 impl Probe {
@@ -79,7 +82,7 @@ impl Probe {
             "only on Linux can a script be kept from your files and from the network, and it may run several times.\n\
              If that is safe, add `--allow-writes --allow-network`."
         );
-        let probe = Self { program, request, python, is_simulated, frontend };
+        let probe = Self { program, request, python, is_simulated, frontend, experiment: None };
         self_test::if_untested(&probe.python, &probe.frontend, || probe.self_test())?;
         Ok(probe)
     }
@@ -108,6 +111,9 @@ impl Probe {
     /// Runs it again, if its first run has shown moments to matter that it did not capture.
     fn add_captures(&self, plan: &Plan, first: &mut Run) -> Result<()> {
         if !first.has_got_through() && !first.ran_out() {
+            return Ok(());
+        }
+        if self.experiment.is_some() && !remedies::needs_holders(first) {
             return Ok(());
         }
         let guests = guests(&Vec::from_iter(first.processes.iter().map(|it| &it.record)));
@@ -143,7 +149,10 @@ impl Probe {
     }
 
     fn note(&self, text: &str) {
-        (self.frontend.listener)(Notice::Note(text));
+        // An experiment is announced once, however many runs it takes.
+        if self.experiment.is_none() {
+            (self.frontend.listener)(Notice::Note(text));
+        }
     }
 
     /// With the plan that it has come to, since only a run shows which ranks matter, and what they leave of a card.

@@ -99,6 +99,7 @@ impl Probe {
             folder: &kit.folder,
             wants_snapshot: plan.wants_snapshot,
             captures: plan.captures.as_ref(),
+            experiment: self.experiment.as_ref(),
             guard: &guard.settings,
             ranks: &plan.ranks,
             no_weights: request.no_weights,

@@ -9,7 +9,7 @@ use anyhow::Result;
 use std::sync::Arc;
 
 /// For the run that finds out how much would be enough.
-const AMPLE_CAPACITY: u64 = 4 << 40;
+pub(super) const AMPLE_CAPACITY: u64 = 4 << 40;
 /// In percent. Published sharded jobs have reserved up to this much more than their simulations.
 const ERROR_WITH_RANKS: u64 = 4;
 
