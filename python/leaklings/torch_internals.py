@@ -474,6 +474,11 @@ def own_shard(value: Any) -> Tensor | None:
     return getattr(value, "_sharded_param_data", None) if type(value).__name__ == "FSDPParam" else None
 
 
+def is_a_flat_shard(parameter: Tensor) -> bool:
+    """The first FSDP marks its parameters so."""
+    return "_fsdp_flattened" in vars(parameter)
+
+
 FSDP_OPTIMIZERS = "torch.distributed.fsdp._optim_utils"
 LIST_FSDP_STATE = f"{FSDP_OPTIMIZERS}:_map_param_key_to_optim_keys"
 DESCRIBE_FSDP_STATE = f"{FSDP_OPTIMIZERS}:_allgather_state_info"

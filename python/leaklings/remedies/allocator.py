@@ -24,7 +24,7 @@ def expandable_segments(job: SurveyedJob) -> Change:
     if sys.platform == "win32":
         raise Skip("PyTorch has none on Windows")
     settings = [it for it in settings if not it.startswith("expandable_segments:")] + ["expandable_segments:True"]
-    change = Change()
+    change = Change(notes=["Restart the kernel, since PyTorch reads the variable once."] if notebook.shell else [])
     lines = change.at(Site(top_of_the_program(job, variable), Scope()))
     lines.add(f'{lines.use("os")}.environ["{variable}"] = "{",".join(settings)}"')
     return change

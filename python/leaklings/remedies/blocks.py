@@ -68,6 +68,12 @@ def segments_of(chain: nn.Sequential) -> int | None:
     return next(filter(is_safe, nearest_first), None)
 
 
+def layers_to_shard(chain: nn.Sequential) -> list[nn.Module]:
+    """FSDP hooks a layer's output to gather its weights for backward, and an op in place could drop that hook."""
+    pairs = zip(chain, [*list(chain)[1:], None])
+    return [layer for layer, following in pairs if size_of([layer]) and not getattr(following, "inplace", False)]
+
+
 def items_for(modules: list[nn.Module], parent: nn.Module, path: str = MODEL) -> list[str]:
     """The items of a list that has just these modules, as in `["*<model>.layers", "<model>.head"]`."""
     wanted = set(map(id, modules))

@@ -23,7 +23,7 @@ def fill_in(facts: Model, model: nn.Module) -> None:
     if chain is not None:
         segments = blocks.segments_of(chain)
         facts.chain = (MODEL + paths_in(model)[id(chain)], segments) if segments else None
-        facts.layers = blocks.items_for([it for it in chain.children() if blocks.size_of([it])], model)
+        facts.layers = blocks.items_for(blocks.layers_to_shard(chain), model)
     facts.pretrained = pretrained_in(model, MODEL)
     facts.has_batch_norm = any(isinstance(it, BATCH_NORMS) for block in repeated or [model] for it in block.modules())
     in_f32 = sum(parameter.numel() for parameter in model.parameters() if parameter.dtype == torch.float32)
@@ -39,8 +39,16 @@ def pretrained_in(module: nn.Module, path: str) -> list[Pretrained]:
     return [found for step, child in children_of(module) for found in pretrained_in(child, path + step)]
 
 
+def is_in_training_mode(model: nn.Module) -> bool:
+    """Of the layers that Hugging Face checkpoints. PEFT's wrapper is in training mode, even if they are not."""
+    name = "gradient_checkpointing"
+    return any(it.training for it in model.modules() if name in vars(it) or hasattr(type(it), name))
+
+
 def depends_on_the_mode(module: nn.Module) -> bool:
     """Attention often keeps its dropout as a number, such as `attention_dropout`."""
+    if module.training:
+        return False
     rates = [value for name, value in vars(module).items() if name == "p" or "drop" in name or "jitter" in name]
     return isinstance(module, BATCH_NORMS) or any(isinstance(rate, float) and rate > 0 for rate in rates)
 

@@ -56,7 +56,7 @@ class Model(Subject):
     is_in_f32: bool = False
     is_under_autocast: bool = False
     is_checkpointed: bool = False
-    # Whether a call has saved activations for backward, and whether one has done so in training mode.
+    # Whether a call has saved activations for backward, and whether Hugging Face's layers have in training mode.
     builds_a_graph: bool = False
     is_in_training_mode: bool = False
 

@@ -87,7 +87,7 @@ def site_of(job: SurveyedJob, model: Model, optimizers: list[Optimizer]) -> tupl
     optimizer = next((it for it in optimizers if it.parameters & parameters), None)
     found = job.first_site(model, optimizer.makers if optimizer else model.sites)
     if found is None:
-        raise Skip(f"no variable has the job's `{model.kind}` before its optimizer is made. Give it one")
+        raise Skip(f"at no line that runs once does a variable have the job's `{model.kind}` before its optimizer does")
     site, name = found
     statement = site.statement
     for earlier in reversed(site.statement.before()):

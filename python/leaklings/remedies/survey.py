@@ -130,7 +130,8 @@ class Survey:
         tensors = itertools.chain(module.parameters(), (it for it in arguments if isinstance(it, torch.Tensor)))
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
             model.builds_a_graph = True
-            model.is_in_training_mode |= module.training
+            if model.pretrained and not model.is_in_training_mode:
+                model.is_in_training_mode = describe.is_in_training_mode(module)
         return model.entries[self.number_of(module)]
 
     def add_entry(self, module: nn.Module) -> None:
@@ -174,7 +175,7 @@ class Survey:
         self.facts.has_run_backward = True
         self.backwards.append(self.block_of_the_caller())
         self.rates = self.current_rates()
-        for optimizer, facts in list(self.optimizers.items()):
+        for facts in list(self.optimizers.values()):
             if not facts.sites and not facts.updates:
                 facts.sites = self.sites()
 

@@ -8,7 +8,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ..faults import guarded
 from ..patches import Patches
-from ..torch_internals import hide_from_dynamo, is_traced_by_dynamo, without_torch_function
+from ..torch_internals import hide_from_dynamo, is_a_flat_shard, is_traced_by_dynamo, without_torch_function
 
 
 def parameters_of(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
@@ -18,8 +18,9 @@ def parameters_of(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
 class Trained:
     def __init__(self, patches: Patches) -> None:
         self.seen = WeakIdKeyDictionary()
-        # A sharded parameter counts whole.
+        # A `DTensor` counts whole. The first FSDP shows only this rank's part, and then the count is not known.
         self.weights = 0
+        self.is_known = True
 
         @hide_from_dynamo
         def before_update(optimizer: torch.optim.Optimizer, *_: Any) -> None:
@@ -34,4 +35,5 @@ class Trained:
             for parameter in parameters_of(optimizer):
                 if parameter.grad is not None and parameter not in self.seen:
                     self.seen[parameter] = True
+                    self.is_known &= not is_a_flat_shard(parameter)
                     self.weights += parameter.numel()

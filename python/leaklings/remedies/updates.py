@@ -1,4 +1,4 @@
-"""The remedies for an optimizer's update. PyTorch's default, `foreach`, makes temporaries as large as all the weights."""
+"""The remedies for an optimizer's update. The default, `foreach`, makes temporaries as large as all the weights."""
 
 import ast
 

@@ -16,7 +16,7 @@ class Watch:
         self.survey = Survey(session, job.outline) if surveys else None
 
     def add_to(self, script: Script) -> None:
-        script.trained = self.trained.weights
+        script.trained = self.trained.weights if self.trained.is_known else None
         # A launcher has imported PyTorch too, and has nothing to propose.
         if self.survey and script.gpu is not None:
             surveyed = SurveyedJob(

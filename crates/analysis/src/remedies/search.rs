@@ -48,9 +48,9 @@ impl Search<'_> {
                 Skipped { name, status: Status::NotTried, reason }
             }
             (None, None) => {
-self.measured(&change);
-return;
-}
+                self.measured(&change);
+                return;
+            }
         };
         self.remedies.skipped.push(skipped);
     }

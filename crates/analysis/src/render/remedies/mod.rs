@@ -39,14 +39,7 @@ impl Sheet<'_> {
         let (how, outcome) = match self.remedies.answer() {
             Some(remedy) => (format!("with {}", remedy.change.name()), &remedy.outcome),
             None if job.has_room => ("as it is".to_owned(), job),
-            None => {
-                let text = format!("No remedy that was tried makes {name} fit in {room}.");
-                return (
-                    Tone::Bad,
-                    text + &self.nearest()
-                        + " Try a smaller batch: `fit --vary` finds the largest.",
-                );
-            }
+            None => return (Tone::Bad, self.none_fits(&room)),
         };
         let needs =
             needs_of(outcome).map_or(String::new(), |it| format!(": it needs {it} of {room}"));
@@ -54,23 +47,35 @@ impl Sheet<'_> {
             return (Tone::Good, format!("{name} fits {how}{needs}."));
         }
         let doubt = outcome.fit.iter().flat_map(|fit| fit.reasons.last()).cloned();
-        let text = format!("Whether {name} fits {how} is unknown{needs}.");
+        let text = format!("It is unknown whether {name} fits {how}{needs}.");
         (Tone::Plain, format!("{text} {} `why` says more.", String::from_iter(doubt)))
     }
 
-    /// A sentence, after a space.
-    fn nearest(&self) -> String {
+    fn none_fits(&self, room: &str) -> String {
+        let Remedies { name, job, leak, .. } = self.remedies;
+        let mut sentences = vec![format!("No remedy that was tried makes {name} fit in {room}.")];
+        if job.answer() == Some(Answer::Unknown) {
+            sentences.push("As it is, it may or may not fit.".to_owned());
+        }
+        sentences.extend(self.nearest());
+        if leak.is_none() {
+            sentences.push("Try a smaller batch: `fit --vary` finds the largest.".to_owned());
+        }
+        sentences.join(" ")
+    }
+
+    fn nearest(&self) -> Option<String> {
         let needs = |remedy: &&Remedy| remedy.outcome.fit.as_ref()?.needs;
         let helps = |it: &&Remedy| it.outcome.effect_on(&self.remedies.job) == Effect::Better;
         let known = self.remedies.tried.iter().filter(|it| needs(it).is_some()).filter(helps);
-        let Some(remedy) = known.min_by_key(needs) else { return String::new() };
+        let remedy = known.min_by_key(needs)?;
         let is_close = remedy.outcome.answer() == Some(Answer::Unknown);
-        format!(
-            " The nearest is {}, which needs {}{}.",
+        Some(format!(
+            "The nearest is {}, which needs {}{}.",
             remedy.change.name(),
             needs_of(&remedy.outcome).unwrap_or_default(),
             if is_close { ", and may or may not fit" } else { "" }
-        )
+        ))
     }
 
     fn leak(&self) -> Option<String> {
