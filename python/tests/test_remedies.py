@@ -38,7 +38,7 @@ def propose(session, run):
         outline = session.hook.outline = Outline()
         survey = Survey(session, outline)
         run(code)
-        job = SurveyedJob(survey.facts, outline, True, has_ranks=False, is_compiled=False, is_simulated=True)
+        job = SurveyedJob(survey.facts, outline, True, has_ranks=False, is_simulated=True)
         return {proposal.kind: proposal for proposal in proposals_for(job)}
 
     return propose

@@ -26,7 +26,7 @@ def checkpointing(job: SurveyedJob) -> Change:
         raise Skip(f"the job runs no backward{advice}")
     models = [model for model in models if not model.is_checkpointed]
     # A compiled backward calls no module, so there only the code can tell.
-    if not models or (job.is_compiled and job.mentions(*CHECKPOINTS)):
+    if not models or (job.facts.is_compiled and job.mentions(*CHECKPOINTS)):
         raise AlreadyDone("the job checkpoints already")
     models = [model for model in models if model.pretrained or model.blocks or model.chain]
     if not models:
@@ -40,7 +40,7 @@ def checkpointing(job: SurveyedJob) -> Change:
         if model.pretrained:
             switch_on_checkpointing(model, name, change.at(site))
         else:
-            refuse_data_parallel(job)
+            mind_data_parallel(job, change)
             checkpoint_blocks(model, name, change.at(site))
         if model.has_batch_norm:
             change.note("Batch norm's running statistics take each batch twice, as with a larger momentum.")
@@ -56,7 +56,7 @@ def switch_on_checkpointing(model: Model, name: str, lines: Lines) -> None:
                     "Hugging Face checkpoints only in training mode, and the job trains in evaluation mode. "
                     f"Add `{path}.train()`, which also turns dropout on, and ask again"
                 )
-            lines.add(f"{path}.train()")
+            lines.add(f"{path}.train()  # Hugging Face checkpoints only in training mode.")
         # The reentrant kind gives no gradients to a block whose input needs none, as with LoRA.
         lines.add(f"{path}.{pretrained.switch}_enable({NOT_REENTRANT})")
 
@@ -84,7 +84,9 @@ def bf16_autocast(job: SurveyedJob) -> Change:
     change = Change()
     if job.trainers_switch(change, bf16="True") or job.lightnings_switch(change, precision="bf16-mixed"):
         return change
-    refuse_data_parallel(job)
+    mind_data_parallel(job, change)
+    if job.facts.is_compiled and job.mentions(*COPIES_MODELS):
+        raise Skip("the job both compiles and copies models. Put its forward pass under `with torch.autocast` instead")
     for model in models:
         site, name = job.site_of(model)
         lines = change.at(site)
@@ -112,8 +114,8 @@ def widen_the_output(path: str, entry: Entry, lines: Lines, change: Change) -> N
 
 
 def compiling(job: SurveyedJob) -> Change:
-    if job.is_compiled:
-        raise AlreadyDone("the job is compiled already")
+    if job.facts.is_compiled:
+        raise AlreadyDone("the job uses `torch.compile` already")
     for variable in ["TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE"]:
         if os.environ.get(variable) == "1":
             raise Skip(f"`{variable}` switches it off")
@@ -121,7 +123,7 @@ def compiling(job: SurveyedJob) -> Change:
     change = Change()
     if job.trainers_switch(change, torch_compile="True"):
         return change
-    refuse_data_parallel(job)
+    mind_data_parallel(job, change)
     for model in models:
         site, name = job.site_of(model)
         lines = change.at(site)
@@ -142,6 +144,9 @@ def entries_of(model: Model, name: str) -> list[tuple[str, Entry]]:
     return [(entry.path.replace(MODEL, name), entry) for entry in model.entries.values()]
 
 
-def refuse_data_parallel(job: SurveyedJob) -> None:
-    if job.facts.has_data_parallel:
-        raise Skip("`DataParallel`'s replicas would all call the first one's `forward`. Use DDP, and ask again")
+def mind_data_parallel(job: SurveyedJob, change: Change) -> None:
+    trouble = "`DataParallel`'s replicas would all call the first one's `forward`"
+    if job.facts.replicas > 1:
+        raise Skip(f"{trouble}. Use DDP, and ask again")
+    if job.facts.replicas:
+        change.note(f"These lines are for one GPU. On more, {trouble}.")

@@ -100,5 +100,7 @@ class Facts:
     first_on_the_gpu: list[Site] = field(default_factory=list)
     optimizers_before_the_gpu: int = 0
     has_run_backward: bool = False
-    has_data_parallel: bool = False
+    # The GPUs of its `DataParallel`, if it has one.
+    replicas: int = 0
+    is_compiled: bool = False
     is_sharded: bool = False

@@ -23,7 +23,7 @@ SHARED_DATA = "Each GPU takes a batch of the same size, and the `Trainer` gives 
 def sharding(job: SurveyedJob, gpus: int) -> Change:
     if job.facts.is_sharded:
         raise AlreadyDone("the job is sharded already")
-    if job.has_ranks or job.facts.has_data_parallel:
+    if job.has_ranks or job.facts.replicas:
         raise Skip("the job spreads its work over GPUs in its own way, which `fully_shard` would have to replace")
     if notebook.shell:
         raise Skip("a notebook is one process, and each GPU needs its own. Make it a script, and ask again")
@@ -34,7 +34,9 @@ def sharding(job: SurveyedJob, gpus: int) -> Change:
         return by_the_trainer(job, gpus)
     if job.mentions("Accelerator", ".Accelerator", "Fabric", ".Fabric"):
         raise Skip("a library places the job's model, so FSDP belongs in that library's settings")
-    optimizers = [optimizer for optimizer in job.facts.optimizers if optimizer.updates]
+    optimizers = job.facts.optimizers
+    if not all(optimizer.updates for optimizer in optimizers):
+        raise Skip("one of the job's optimizers made no update on the GPU, so its parameters are not known")
     called = {number for model in models for entry in model.entries.values() for number in entry.parameters}
     if any(optimizer.parameters - called for optimizer in optimizers):
         raise Skip("the job trains parameters outside the modules that it calls, and the GPUs would not average those")
@@ -87,7 +89,7 @@ def site_of(job: SurveyedJob, model: Model, optimizers: list[Optimizer]) -> tupl
     optimizer = next((it for it in optimizers if it.parameters & parameters), None)
     found = job.first_site(model, optimizer.makers if optimizer else model.sites)
     if found is None:
-        raise Skip(f"at no line that runs once does a variable have the job's `{model.kind}` before its optimizer does")
+        raise Skip(f"the job's `{model.kind}` must be made once, and be in a variable a line before its optimizer is")
     site, name = found
     statement = site.statement
     for earlier in reversed(site.statement.before()):

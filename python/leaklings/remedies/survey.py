@@ -55,6 +55,7 @@ class Survey:
         self.before(torch.autograd, "backward", self.on_backward)
         self.before(*torch_internals.INITIALISE_CUDA, self.on_first_use_of_the_gpu)
         self.watch_optimizers()
+        wrap(session, torch_internals.COMPILE_GRAPH, self.compile_graph)
         wrap(session, "transformers.trainer:Trainer.__init__", self.make_hugging_faces_trainer)
         for package in LIGHTNINGS:
             wrap(session, f"{package}.trainer.trainer:Trainer.__init__", self.make_lightnings_trainer)
@@ -84,6 +85,10 @@ class Survey:
     def on_first_use_of_the_gpu(self) -> None:
         self.facts.first_on_the_gpu = self.sites()
         self.facts.optimizers_before_the_gpu = len(self.facts.optimizers)
+
+    def compile_graph(self, compile: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        self.facts.is_compiled = True
+        return pass_on(compile, *args, **kwargs)
 
     # Models.
 
@@ -121,7 +126,8 @@ class Survey:
     def on_outer_call(self, called: nn.Module, arguments: tuple[Any, ...]) -> Entry | None:
         if torch_internals.is_a_replica(called) or not is_on_a_gpu(called):
             return None
-        self.facts.has_data_parallel |= isinstance(called, nn.DataParallel) and len(called.device_ids) > 1
+        if isinstance(called, nn.DataParallel):
+            self.facts.replicas = len(called.device_ids)
         module = unwrapped(called)
         if module not in self.models or self.number_of(module) not in self.models[module].entries:
             self.add_entry(module)

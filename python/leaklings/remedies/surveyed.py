@@ -46,7 +46,6 @@ class SurveyedJob:
     outline: Outline
     has_got_through: bool
     has_ranks: bool
-    is_compiled: bool
     is_simulated: bool
 
     def mentions(self, *words: str) -> bool:
@@ -63,7 +62,9 @@ class SurveyedJob:
             return self.facts.models
         if not self.has_got_through:
             raise Skip("the job ended before it called a model. `--gpu` simulates a card, and then it gets further")
-        raise Skip("the job calls no `nn.Module` on the GPU" + (" outside compiled code" if self.is_compiled else ""))
+        raise Skip(
+            "the job calls no `nn.Module` on the GPU" + (" outside compiled code" if self.facts.is_compiled else "")
+        )
 
     def optimizers(self) -> list[Optimizer]:
         if used := [optimizer for optimizer in self.facts.optimizers if optimizer.updates]:

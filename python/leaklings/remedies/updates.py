@@ -110,7 +110,7 @@ def what_needs_whole_gradients(job: SurveyedJob, optimizer: Optimizer, others: l
         return "the job's `GradScaler` checks all the gradients before any update"
     if job.mentions(*READS_GRADIENTS):
         return "the job clips or reads its gradients before the update"
-    if job.has_ranks or job.facts.has_data_parallel:
+    if job.has_ranks or job.facts.replicas > 1:
         return "the job's GPUs average their gradients before the update"
     if others:
         return "one backward may reach the parameters of several of the job's optimizers"

@@ -24,7 +24,6 @@ class Watch:
                 self.job.outline,
                 has_got_through=script.ending in ("Finished", "Stopped"),
                 has_ranks=script.rank is not None and script.rank.world > 1,
-                is_compiled=bool(self.job.clock.earlier_pauses),
                 is_simulated=self.job.settings.simulated,
             )
             script.proposals = proposals_for(surveyed)
