@@ -64,12 +64,8 @@ def by_the_trainer(job: SurveyedJob, gpus: int) -> Change:
 
 def start_the_ranks(job: SurveyedJob, change: Change, shardings: list[Site]) -> None:
     """Before anything is on a GPU, or each rank would put it on the first."""
-    stacks = [((site.statement.file, site.statement.node.lineno),) for site in shardings]
-    # Inside `main()` if the rest is, since a loader's workers may import the script again.
-    outer = [it.statement for optimizer in job.facts.optimizers for it in optimizer.makers[:-1]]
-    outer += [it.statement for model in job.facts.models for it in model.sites]
-    sites = [it for it in job.facts.first_on_the_gpu if it.is_after(stacks) and it.statement not in outer]
-    site = sites[0] if sites and not job.facts.optimizers_before_the_gpu else shardings[0]
+    site = first_on_the_gpu(job, shardings) or shardings[0]
+    # A model that is still on the host may be sharded sooner than that.
     site = min([site, *(it for it in shardings if it.statement in site.statement.before())], key=line_of)
     if job.runs_of(site) != 1:
         raise Skip("the job first uses the GPU at a line that runs again, where the ranks cannot be started")
@@ -77,6 +73,17 @@ def start_the_ranks(job: SurveyedJob, change: Change, shardings: list[Site]) -> 
     own = lines.use("torch")
     lines.add(f'{own}.cuda.set_device(int({lines.use("os")}.environ["LOCAL_RANK"]))')
     lines.add(f'{own}.distributed.init_process_group("nccl")')
+
+
+def first_on_the_gpu(job: SurveyedJob, shardings: list[Site]) -> Site | None:
+    """The outermost statement that first uses a GPU and has no training in it, as a call of `main()` would."""
+    if job.facts.optimizers_before_the_gpu:
+        return None
+    training = [site.statement for optimizer in job.facts.optimizers for site in optimizer.makers[:-1]]
+    training += [site.statement for model in job.facts.models for site in model.sites]
+    stacks = [((site.statement.file, line_of(site)),) for site in shardings]
+    sites = (site for site in job.facts.first_on_the_gpu if site.is_after(stacks) and site.statement not in training)
+    return next(sites, None)
 
 
 def line_of(site: Site) -> int:

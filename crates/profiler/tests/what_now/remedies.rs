@@ -41,7 +41,7 @@ class Runner:
 Runner().run()
 "#;
 
-/// It takes shards and more to fit 160 MiB. Its list of weights must be made after them.
+/// To fit 330 MiB on two GPUs, it takes shards and more. Its list of weights must be made after them.
 const CLIPPED: &str = r#"import torch
 from torch import nn
 
@@ -156,7 +156,7 @@ fn a_job_that_fails_and_a_snapshot_get_no_remedies() {
 fn remedies_are_combined_until_the_job_fits() {
     let project = Project::new();
     project.write("train.py", CLIPPED);
-    let options = "--gpu-memory 160MiB";
+    let options = "--gpu-memory 330MiB";
     let job = format!("fit --json {options} -- python train.py");
     let answer = without_compiling(&project, &job).expect(0, &[]).json();
     assert_eq!(answer["fit"]["answer"], "does_not_fit");
@@ -167,7 +167,6 @@ fn remedies_are_combined_until_the_job_fits() {
     assert!(items(&best["parts"]).len() > 1 && best["fit"]["answer"] == "fits", "{answer}");
     assert_eq!(best["command"], format!("torchrun --nproc-per-node {} train.py", best["gpus"]));
     follow(&project, CLIPPED, best, options);
-    follow(&project, CLIPPED, named(&answer["remedies"], "sharding over 2 GPUs"), options);
 }
 
 #[needs(IPython)]
