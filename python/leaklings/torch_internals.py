@@ -150,6 +150,8 @@ def register_on_the_key(
 CPU = torch.device("cpu")
 # The dictionaries in which a module has its named parts.
 MODULE_PARTS = ("_modules", "_parameters", "_buffers")
+# The child in which the result of `torch.compile(module)` has that module.
+COMPILED_MODULE = "_orig_mod"
 
 
 def is_initialised_module(attributes: dict[str, Any]) -> bool:
@@ -481,6 +483,11 @@ def own_shard(value: Any) -> Tensor | None:
     if type(value).__name__ == "FlatParamHandle":
         return getattr(value.flat_param, "_local_shard", None)
     return getattr(value, "_sharded_param_data", None) if type(value).__name__ == "FSDPParam" else None
+
+
+def is_a_flat_shard(parameter: Tensor) -> bool:
+    """The first FSDP marks its parameters so."""
+    return "_fsdp_flattened" in vars(parameter)
 
 
 FSDP_OPTIMIZERS = "torch.distributed.fsdp._optim_utils"

@@ -5,6 +5,7 @@
 pub mod findings;
 pub mod gate;
 pub mod largest;
+pub mod remedies;
 pub mod render;
 pub mod snapshot;
 pub mod why;

@@ -8,6 +8,7 @@ mod line;
 pub mod live_html;
 pub mod live_json;
 pub mod markup;
+pub mod remedies;
 pub mod svg;
 pub mod why;
 

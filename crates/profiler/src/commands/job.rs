@@ -7,9 +7,9 @@ use crate::notebook::{self, Notebook};
 use crate::script::{Probe, Program};
 use analysis::gate::Setup;
 use analysis::render::why::job::Report;
-use analysis::render::{Tone, WIDTH, excerpt, job_page, json};
+use analysis::render::{Tone, WIDTH, excerpt, job_page, json, remedies};
 use analysis::snapshot::{self, Snapshot};
-use analysis::why::Diagnosis;
+use analysis::why::{Answer, Diagnosis, Fit};
 use anyhow::{Context, Result, bail, ensure};
 use files::shown;
 use std::path::{Path, PathBuf};
@@ -126,12 +126,26 @@ impl Job {
         Ok(diagnosis.has_run())
     }
 
-    pub fn report(&self, out: &Path) -> Result<bool> {
+    /// Unless the user has said, remedies are tried where the job is not known to fit its card.
+    pub fn report(&self, out: &Path, wants_remedies: Option<bool>) -> Result<bool> {
         self.refuse_to_replace(out)?;
         let diagnosis = &self.diagnose()?;
         let code = &|file: &str, line| self.code(file, line);
         let lesson = diagnosis.cause().and_then(self.frontend.lesson);
-        files::write(out, job_page::page(&Report { diagnosis, code, lesson, width: 100 }, ""))?;
+        let write = |remedies: &str| {
+            files::write(
+                out,
+                job_page::page(&Report { diagnosis, code, lesson, width: 100 }, remedies),
+            )
+        };
+        // First without them, so that the page is there whatever becomes of their runs.
+        write("")?;
+        let is_tight = Fit::of(diagnosis).is_some_and(|fit| fit.answer != Answer::Fits);
+        if wants_remedies.unwrap_or(is_tight && diagnosis.has_run()) {
+            let remedies = &super::remedies::of(self, diagnosis)
+                .with_context(|| format!("{} was written, but with no remedies", shown(out)))?;
+            write(&remedies::html(&remedies::Sheet { remedies, code, width: 100 }))?;
+        }
         console::print(&[Tone::Good.line(format!("Wrote {}. Open it in a browser.", shown(out)))])?;
         Ok(true)
     }

@@ -44,7 +44,7 @@ pub fn run(command: FullCommand, common: &Common, options: &Options) -> Result<b
         FullCommand::Update { path } => update::run(&workbook_of_any_release(common)?, &path),
         FullCommand::Upgrade => upgrade::run(&workbook_of_any_release(common)?, options),
         FullCommand::Report { names, out, script } => match job::named(&names, &script, common)? {
-            Some(job) => open_job(job.file, &script, common)?.report(&out),
+            Some(job) => open_job(job.file, &script, common)?.report(&out, None),
             None => report::run(&workbook()?, options, &names, &out),
         },
         FullCommand::Export { name, out, script } => {

@@ -45,13 +45,19 @@ enum Command {
     Check(check::Arguments),
     /// Say what has changed between two outputs of `why --json`
     Compare(compare::Arguments),
-    /// Write one HTML page with the curves and the holders
+    /// Write one HTML page with the fit, the curves, the holders and the remedies
     Report {
         /// FILE.py, FILE.ipynb or FILE.pickle
         file: Option<PathBuf>,
         /// The page to write
         #[arg(long, value_name = "FILE.html")]
         out: PathBuf,
+        /// Try the remedies too [default: if it does not fit its card, or may not]
+        #[arg(long)]
+        remedies: bool,
+        /// Leave them out, and save their runs
+        #[arg(long, conflicts_with = "remedies")]
+        no_remedies: bool,
         #[command(flatten)]
         script: ScriptOptions,
     },
@@ -89,8 +95,9 @@ fn run(Cli { command, run }: Cli) -> Result<bool> {
         Command::Why { file, json, script } => {
             Job::open(file.as_deref(), &script, &run, frontend)?.why(json)
         }
-        Command::Report { file, out, script } => {
-            Job::open(file.as_deref(), &script, &run, frontend)?.report(&out)
+        Command::Report { file, out, remedies, no_remedies, script } => {
+            let wants_remedies = (remedies || no_remedies).then_some(remedies);
+            Job::open(file.as_deref(), &script, &run, frontend)?.report(&out, wants_remedies)
         }
         Command::Export { file, out, script } => {
             Job::open(file.as_deref(), &script, &run, frontend)?.export(&out)
