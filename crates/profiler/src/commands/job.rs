@@ -132,12 +132,8 @@ impl Job {
         let diagnosis = &self.diagnose()?;
         let code = &|file: &str, line| self.code(file, line);
         let lesson = diagnosis.cause().and_then(self.frontend.lesson);
-        let write = |remedies: &str| {
-            files::write(
-                out,
-                job_page::page(&Report { diagnosis, code, lesson, width: 100 }, remedies),
-            )
-        };
+        let report = Report { diagnosis, code, lesson, width: 100 };
+        let write = |remedies: &str| files::write(out, job_page::page(&report, remedies));
         // First without them, so that the page is there whatever becomes of their runs.
         write("")?;
         let is_tight = Fit::of(diagnosis).is_some_and(|fit| fit.answer != Answer::Fits);

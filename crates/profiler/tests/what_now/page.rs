@@ -18,7 +18,7 @@ function inspect(frame) {
   const tree = page.querySelector(".tree"), shut = tree.innerText;
   const unreachable = all("summary").filter((row) => {
     row.focus();
-    row.click();
+    if (!row.parentElement.open) row.click();
     return page.activeElement !== row || !row.parentElement.open;
   });
   const bars = all(".fit div").map((bar) => all("span", bar).reduce((total, it) => total + width(it), 0));
@@ -31,7 +31,7 @@ function inspect(frame) {
     unreachable: unreachable.length,
     scrolls: page.documentElement.scrollWidth > page.documentElement.clientWidth,
     peak: bytes(tree),
-    wrong_sums: all(".tree, details").filter((it) => sum(all(":scope > [data-bytes]", it)) !== bytes(it)).length,
+    wrong_sums: all(".tree, .tree details").filter((it) => sum(all(":scope > [data-bytes]", it)) !== bytes(it)).length,
     wrong_bars: all(".bar").filter((bar) =>
       Math.abs(width(bar) - width(tree) * bytes(bar.closest("[data-bytes]")) / bytes(tree)) > 2.1).length,
     fit: [sum(all(".needs tbody tr")), ...all(".needs tfoot tr").map(bytes)],
@@ -132,4 +132,26 @@ fn a_snapshot_has_its_lines_in_the_dark_too() {
     let why = Output::of(&mut project.command("why leak.pickle --json")).json();
     assert_eq!(seen["peak"], why["summary"]["peak_requested"]);
     assert_eq!(seen["background"], "rgb(22, 25, 29)");
+}
+
+/// A small tensor pins the segment of a large one that is gone.
+const PINNED: &str = "import torch
+take = lambda mib: torch.empty(mib << 20, dtype=torch.uint8, device='cuda')
+take(600)
+small = take(30)
+large = take(700)";
+
+#[needs(pytorch)]
+#[needs(chromium)]
+#[test]
+fn a_job_that_does_not_fit_has_its_remedies() {
+    let project = Project::new();
+    project.write("train.py", PINNED);
+    project.run("report train.py --gpu-memory 1GiB --out page.html").expect(0, &["page.html"]);
+    let seen = in_chromium(&project, &[]);
+    assert_eq!(seen["headings"][1], "Remedies");
+    has(
+        &seen["text"],
+        &["does not fit", "expandable segments: 730 MiB", "expandable_segments:True"],
+    );
 }
