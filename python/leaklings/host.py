@@ -18,8 +18,9 @@ from .shape import rises_twice
 from .survey import Survey, survey
 
 CONTAINERS = (dict, list, set, deque)
-# While nothing changes, each survey waits for this many times the steps of the last.
-WAIT_FACTOR = 1.5
+# While nothing changes, each survey waits for this many times the steps of the last. A jump between two surveys is
+# drawn as a ramp, and one that took the last sixth of a run would pass for a leak.
+WAIT_FACTOR = 1.15
 # While something does, surveys look at about this many objects a step, once the first steps are over.
 OBJECTS_A_STEP = 300
 FIRST_STEPS = 50

@@ -135,6 +135,18 @@ for candidate in range(12):
 
 #[needs(pytorch)]
 #[test]
+fn a_larger_graph_in_a_late_phase_is_no_leak() {
+    let code = "
+weight = torch.ones(8, device='cuda', requires_grad=True)
+for step in range(460):
+    loss = sum(weight.sum() for _ in range(1 if step < 320 else 30))
+    loss.backward()";
+    let answer = Project::with_pytorch().ask(code, "--steps 1000");
+    assert_eq!(answer["verdict"], "steady", "{}", text_of(&answer));
+}
+
+#[needs(pytorch)]
+#[test]
 fn a_size_from_a_made_up_mask_does_not_settle_the_fit() {
     let masked = "    chosen = scores[scores[:, 0] > 0.9]\n    assert 0 < len(chosen) < 512\n    chosen.repeat(4000, 1)";
     let answer = ask(masked, "--gpu t4 --steps 6");

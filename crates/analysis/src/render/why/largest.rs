@@ -195,8 +195,9 @@ fn tried(value: u64, point: &Point) -> Value {
     let Point { seen, evidence } = point;
     let (answer, error) = match &seen.outcome {
         Outcome::Fits => ("fits", None),
-        Outcome::DoesNotFit if !point.may_be_close() => ("does_not_fit", None),
-        Outcome::DoesNotFit | Outcome::TooClose | Outcome::Unknown => ("unknown", None),
+        Outcome::DoesNotFit if point.may_be_close() => ("ran_out", None),
+        Outcome::DoesNotFit => ("does_not_fit", None),
+        Outcome::TooClose | Outcome::Unknown => ("unknown", None),
         Outcome::Fails { message, .. } => ("fails", Some(message)),
     };
     json!({

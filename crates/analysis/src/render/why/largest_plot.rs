@@ -42,15 +42,11 @@ impl Largest<'_> {
                 Outcome::Fits if *evidence != Evidence::WholeJob => {
                     (Tone::Plain, "first steps fit")
                 }
-                Outcome::DoesNotFit if point.may_be_close() => (Tone::Plain, "no safe fit"),
+                Outcome::DoesNotFit if point.may_be_close() => (Tone::Plain, ""),
                 outcome => (Tone::Plain, outcome.words()),
             };
-            lines.push(
-                tone.line(format!(
-                    "{value:>margin$}  {} {size:>9}  {words}",
-                    String::from_iter(bar)
-                )),
-            );
+            let row = format!("{value:>margin$}  {} {size:>9}  {words}", String::from_iter(bar));
+            lines.push(tone.line(row.trim_end()));
         }
         let legend =
             format!("┊ {}, which PyTorch can count on in {}", format_bytes(room), self.card());
