@@ -13,6 +13,7 @@ pub const FORMAT: u32 = 3;
 pub const ACCOUNTING: u32 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "events are read one at a time, and never stored")]
 pub enum Event {
     Start {
         format: u32,
