@@ -66,4 +66,10 @@ impl Remedies {
         let outcome = self.answer().map_or(&self.job, |remedy| &remedy.outcome);
         outcome.failure.is_none() && outcome.answer().is_none_or(|it| it == Answer::Fits)
     }
+
+    /// Whether the job, or the answer, fits as far as anything has shown, and no further.
+    pub fn is_in_doubt(&self) -> bool {
+        let outcome = self.answer().map_or(&self.job, |remedy| &remedy.outcome);
+        outcome.failure.is_none() && outcome.answer() == Some(Answer::Unknown)
+    }
 }

@@ -7,7 +7,7 @@ use crate::script::Probe;
 use analysis::remedies::Remedies;
 use analysis::render::remedies::{Sheet, json};
 use analysis::why::Diagnosis;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 pub fn run(job: &Job, as_json: bool) -> Result<bool> {
     let remedies = &of(job, &probe_of(job)?.measure_as_it_is()?)?;
@@ -19,6 +19,7 @@ pub fn run(job: &Job, as_json: bool) -> Result<bool> {
         let code = &|file: &str, line| job.code(file, line);
         console::print(&Sheet { remedies, code, width: console::room().width }.lines())?;
     }
+    ensure!(!remedies.is_in_doubt(), "cannot tell whether {} fits.", remedies.name);
     Ok(remedies.is_solved())
 }
 

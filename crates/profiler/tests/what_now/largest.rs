@@ -51,7 +51,7 @@ fn a_crash_at_one_value_is_named_and_passed() {
 
 #[needs(pytorch)]
 #[test]
-#[ignore = "slow"]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn why_agrees_for_other_kinds_of_job() {
     for (range, job) in [
         ("1..512", "encoder.py --gpu l4 -- {N} 256"),

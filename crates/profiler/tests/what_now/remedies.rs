@@ -152,7 +152,7 @@ fn a_job_that_fails_and_a_snapshot_get_no_remedies() {
 
 #[needs(pytorch)]
 #[test]
-#[ignore = "slow"]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn remedies_are_combined_until_the_job_fits() {
     let project = Project::new();
     project.write("train.py", CLIPPED);
@@ -171,7 +171,7 @@ fn remedies_are_combined_until_the_job_fits() {
 
 #[needs(IPython)]
 #[test]
-#[ignore = "slow"]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn a_notebook_is_compiled_by_a_line_in_a_cell() {
     let model = "import torch\nfrom torch import nn\n\
                  model = nn.Sequential(nn.Linear(512, 2048), nn.GELU(), nn.Tanh()).cuda()";
@@ -195,7 +195,7 @@ fn a_notebook_is_compiled_by_a_line_in_a_cell() {
 
 #[needs(pytorch)]
 #[test]
-#[ignore = "slow"]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn no_remedy_mends_a_leak() {
     let project = Project::new();
     project.write(
