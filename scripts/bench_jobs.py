@@ -1,7 +1,7 @@
 """Times `why` on a user's own job, with a release build. It needs Linux, and installs PyTorch.
 
 lora      LoRA on a 7B Llama, beside the same script on the bare null runtime
-live      `leaklings.why()` after that script, with the graph of one more batch alive
+live      `leaklings.why()` after that script, with the graph of one more batch alive, and then with a cycle of garbage too
 step      a transformer's step as `why` watches it, beside the same on the bare null runtime
 largest   `fit --vary` over 1 to 512 for three jobs, beside one `why` with a batch of 8
 ranks     a sharded job on 512 ranks, beside the same on 8
@@ -61,10 +61,15 @@ print((time.perf_counter() - began) / 300 * 1000)
 """
 # Prints the wall time and the processor time of a first `leaklings.why()`, with its import, and of a second.
 TIME_A_QUESTION = """
-import os, runpy, sys, time
+import gc, os, runpy, sys, time
 globals().update(runpy.run_path(sys.argv[1]))
 loss = model(input_ids=tokens, labels=tokens).loss
-for _ in range(2):
+for has_garbage in [False, True]:
+    if has_garbage:
+        gc.disable()
+        cycle = [loss.detach().clone()]
+        cycle.append(cycle)
+        del cycle
     began, used = time.perf_counter(), sum(os.times()[:4])
     import leaklings
     answer = leaklings.why(show=False)
@@ -139,8 +144,8 @@ def live(work: Path) -> None:
     command: list[str | Path] = [program, "live", "--", python_with_libraries(), "-B", script, job]
     variables = os.environ | {"PYTHONPATH": str(ROOT / "python"), "LEAKLINGS_PROGRAM": str(program)}
     rounds = [map(float, subprocess.check_output(command, env=variables).split()[-4:]) for _ in range(ROUNDS)]
-    first, first_used, again, again_used = map(statistics.median, zip(*rounds))
-    print(f"leaklings.why(): {first:.2f} s ({first_used:.2f} s of processor); again {again:.2f} s ({again_used:.2f} s)")
+    first, used, cycle, cycle_used = map(statistics.median, zip(*rounds))
+    print(f"leaklings.why(): {first:.2f} s ({used:.2f} s of processor); with a cycle {cycle:.2f} s ({cycle_used:.2f} s)")
 
 
 def snapshot(work: Path) -> None:

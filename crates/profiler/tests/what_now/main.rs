@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod gate;
+mod guide;
 mod largest;
 mod live;
 mod page;

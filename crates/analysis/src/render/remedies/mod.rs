@@ -137,11 +137,11 @@ impl Sheet<'_> {
             .join(" ")
     }
 
-    /// As in ``Add above train.py:24, `for batch in loader:` ``.
+    /// As in ``Add above train.py:24 (`for batch in loader:`):``.
     fn place(&self, insertion: &Insertion) -> String {
         let Insertion { file, line, indent, .. } = insertion;
         let code = (self.code)(file, *line).map(|code| Tone::Plain.line(code).cut(40));
-        let code = code.map_or(String::new(), |code| format!(", `{}`", code.text()));
+        let code = code.map_or(String::new(), |code| format!(" (`{}`)", code.text()));
         let tabs = if indent.contains('\t') { ", indented with that line's tabs" } else { "" };
         format!("Add above {}{code}{tabs}:", file_and_line(file, *line))
     }

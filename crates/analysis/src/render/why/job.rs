@@ -118,6 +118,8 @@ impl Report<'_> {
                 .unwrap_or_default();
             let end = self.why_it_was_stopped();
             lines.extend(self.text(Tone::Plain, &format!("{steps}, each {what}{at}.{end}")));
+        } else if curve.out_of_memory {
+            lines.extend(self.text(Tone::Plain, "It ran out before any step was complete."));
         } else if self.diagnosis.has_run() {
             lines.extend(
                 self.text(
