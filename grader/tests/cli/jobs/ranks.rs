@@ -145,11 +145,13 @@ fn library_launchers_and_other_schemes_run_unchanged() {
         ("lightning_ddp.py --json".to_owned(), "DDP's buckets"),
         ("--json -- deepspeed --num_gpus 8 deepspeed_zero.py 2".to_owned(), "It has 8 ranks"),
         ("--json -- deepspeed --num_gpus 8 deepspeed_zero.py 3".to_owned(), "It has 8 ranks"),
-        (format!("--json --steps 4 -- {EIGHT} small_gpt.py 1"), "DDP's buckets"),
     ];
     for (job, words) in &jobs {
         let answer = ask(job);
         is_steady(&answer);
         says(&answer, &[words]);
     }
+    // Its next evaluation is far beyond those steps.
+    let answer = ask(&format!("--json --steps 4 -- {EIGHT} small_gpt.py 1"));
+    says(&answer, &["? unknown", "if step % 2000 == 0", "DDP's buckets", "torch.compile at"]);
 }
