@@ -99,7 +99,18 @@ def null_runtime() -> str:
 def step(work: Path) -> None:
     python, script = python_with_libraries(), work / "train.py"
     script.write_text(TIME_STEPS)
-    why: list[str | Path] = [LEAKLINGS, "why", script, "--python", python, "--device", "cpu", "--json", "--steps", "400"]
+    why: list[str | Path] = [
+        LEAKLINGS,
+        "why",
+        script,
+        "--python",
+        python,
+        "--device",
+        "cpu",
+        "--json",
+        "--steps",
+        "400",
+    ]
     for objects in ["0", "2000000"]:
         bare: list[str | Path] = ["env", f"LD_PRELOAD={null_runtime()}", python, script, objects]
         rounds = [
@@ -145,7 +156,9 @@ def live(work: Path) -> None:
     variables = os.environ | {"PYTHONPATH": str(ROOT / "python"), "LEAKLINGS_PROGRAM": str(program)}
     rounds = [map(float, subprocess.check_output(command, env=variables).split()[-4:]) for _ in range(ROUNDS)]
     first, used, cycle, cycle_used = map(statistics.median, zip(*rounds))
-    print(f"leaklings.why(): {first:.2f} s ({used:.2f} s of processor); with a cycle {cycle:.2f} s ({cycle_used:.2f} s)")
+    print(
+        f"leaklings.why(): {first:.2f} s ({used:.2f} s of processor); with a cycle {cycle:.2f} s ({cycle_used:.2f} s)"
+    )
 
 
 def snapshot(work: Path) -> None:
@@ -155,7 +168,8 @@ def snapshot(work: Path) -> None:
         assert "grows" in subprocess.check_output([LEAKLINGS, "why", path], text=True)
         load: list[str | Path] = [sys.executable, "-c", LOAD, path]
         rounds = [
-            (time_and_memory(work, LEAKLINGS, "why", path)[0], float(subprocess.check_output(load))) for _ in range(ROUNDS)
+            (time_and_memory(work, LEAKLINGS, "why", path)[0], float(subprocess.check_output(load)))
+            for _ in range(ROUNDS)
         ]
         ours, theirs = map(statistics.median, zip(*rounds))
         size = path.stat().st_size >> 20

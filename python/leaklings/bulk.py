@@ -2,8 +2,7 @@
 
 import gc
 from collections.abc import Callable, Collection, Iterable
-from itertools import compress
-from operator import not_
+from itertools import compress, filterfalse
 from typing import Any
 
 
@@ -15,10 +14,12 @@ def of_kinds(objects: Collection[Any], is_wanted: Callable[[type], bool]) -> lis
 
 def by_id(objects: Iterable[Any], *known: Collection[int]) -> dict[int, Any]:
     """Without those whose ids are known, and those that the collector does not track, which hold no tensor."""
-    rest = list(filter(gc.is_tracked, objects))
-    for ids in known:
-        rest = list(compress(rest, map(not_, map(ids.__contains__, map(id, rest)))))
-    return dict(zip(map(id, rest), rest))
+    tracked = list(filter(gc.is_tracked, objects))
+    found = dict(zip(map(id, tracked), tracked))
+    keys = list(found)
+    for ids in filter(None, known):
+        keys = list(filterfalse(ids.__contains__, keys))
+    return dict(zip(keys, map(found.__getitem__, keys)))
 
 
 def reached_from(starts: Iterable[Any], *known: Collection[int]) -> set[int]:

@@ -83,9 +83,14 @@ def name_of(value: Any) -> str:
 def starts(garbage: dict[int, Any]) -> list[list[Trail]]:
     """Groups of objects to walk from, in turn. Those on a cycle go before those that hang from it."""
     by_name: dict[tuple[int, str], list[Trail]] = {}
+    ranks: dict[type, int | None] = {}
     for value in garbage.values():
-        if (place := rank(value)) is not None:
-            by_name.setdefault((place, name_of(value)), []).append(Trail(value, name_of(value)))
+        # But for a function's, the rank goes with the type.
+        if type(value) not in ranks or type(value) is FunctionType:
+            ranks[type(value)] = rank(value)
+        if (place := ranks[type(value)]) is not None:
+            name = name_of(value)
+            by_name.setdefault((place, name), []).append(Trail(value, name))
 
     def order(key: tuple[int, str]) -> tuple[bool, bool, int]:
         is_telling = key[0] <= 2
