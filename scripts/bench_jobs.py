@@ -1,7 +1,7 @@
 """Times `why` on a user's own job, with a release build. It needs Linux, and installs PyTorch.
 
 lora      LoRA on a 7B Llama, beside the same script on the bare null runtime
-live      `leaklings.why()` after that script, with the graph of one more batch alive, and then with a cycle of garbage too
+live      `leaklings.why()` after that script, with one more graph alive, and then with a cycle of garbage too
 step      a transformer's step as `why` watches it, beside the same on the bare null runtime
 largest   `fit --vary` over 1 to 512 for three jobs, beside one `why` with a batch of 8
 ranks     a sharded job on 512 ranks, beside the same on 8
