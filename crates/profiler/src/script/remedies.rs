@@ -52,6 +52,7 @@ impl Probe {
         }
         remedies.leak = remedies.leak.or(leak_in(&survey));
         let script = survey.script.unwrap_or_default();
+        watch::always_take_ctrl_c();
         let mut trials = Trials { probe: self, trained: script.trained };
         search(&mut remedies, &script.proposals.unwrap_or_default(), &mut trials);
         Ok(remedies)

@@ -111,6 +111,7 @@ impl<'a> Runs<'a> {
     }
 
     fn report(&self, value: u64, what: &str, seen: Result<Seen>) -> Result<Seen> {
+        watch::always_take_ctrl_c();
         let name = &self.range.name;
         let seen = seen.with_context(|| format!("with {name} = {value}"))?;
         let peak = seen.peak.map(|peak| format!(" at {}", format_bytes(peak.allocated)));

@@ -24,6 +24,8 @@ struct CtrlC {
     has_come: Arc<AtomicBool>,
     /// As usual, it ends the program, unless there is something to answer from.
     ends_us: Arc<AtomicBool>,
+    /// Earlier runs are something to answer from, even between two.
+    follows_other_runs: AtomicBool,
 }
 
 static CTRL_C: LazyLock<CtrlC> = LazyLock::new(|| {
@@ -33,11 +35,17 @@ static CTRL_C: LazyLock<CtrlC> = LazyLock::new(|| {
         .and_then(|_| signal_hook::flag::register(SIGINT, Arc::clone(&has_come)))
         .and_then(|_| signal_hook::flag::register(SIGINT, ends_us.clone()))
         .expect("SIGINT can be handled");
-    CtrlC { has_come, ends_us }
+    CtrlC { has_come, ends_us, follows_other_runs: AtomicBool::new(false) }
 });
 
 pub fn was_interrupted() -> bool {
     CTRL_C.has_come.load(Ordering::Relaxed)
+}
+
+/// From now on, a first Ctrl-C never ends the program. For a search, which asks `was_interrupted` after each run.
+pub fn always_take_ctrl_c() {
+    CTRL_C.follows_other_runs.store(true, Ordering::Relaxed);
+    CTRL_C.ends_us.store(was_interrupted(), Ordering::Relaxed);
 }
 
 pub struct Watch<'a> {
@@ -114,7 +122,8 @@ impl Progress for Watch<'_> {
 
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
-        CTRL_C.ends_us.store(true, Ordering::Relaxed);
+        let is_taken = CTRL_C.follows_other_runs.load(Ordering::Relaxed) && !was_interrupted();
+        CTRL_C.ends_us.store(!is_taken, Ordering::Relaxed);
         (self.listener)(Notice::StatusIsOver);
     }
 }

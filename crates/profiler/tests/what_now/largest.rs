@@ -1,8 +1,10 @@
 //! `fit --vary`. The search's own rules are tested in `analysis`, on made-up jobs.
 
-use crate::project::{Output, Project, repository};
+use crate::project::{Output, Project, python, repository};
 use needs::needs;
 use serde_json::Value;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 fn with_the_scripts() -> Project {
     let project = Project::new();
@@ -91,6 +93,22 @@ fn a_fit_that_is_not_monotonic_is_said_to_be() {
     project.write("train.py", script);
     let output = project.run("fit train.py --gpu-memory 1GiB --vary N=1..512 -- {N}");
     output.expect(0, &["fits 1 GiB is 512", "top of the range", "not monotonic"]);
+}
+
+#[needs(pytorch)]
+#[test]
+fn ctrl_c_gives_what_is_known_and_no_answer() {
+    let project = with_the_scripts();
+    let mut command = project.command("fit attention.py --gpu t4 --vary N=16..65536 --python");
+    command.arg(python()).args(["--", "{N}"]).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut search = command.spawn().unwrap();
+    let mut progress = BufReader::new(search.stderr.take().unwrap()).lines();
+    assert!(progress.any(|line| line.unwrap().starts_with("N = 16")));
+    Command::new("sh").args(["-c", &format!("kill -INT {}", search.id())]).status().unwrap();
+
+    let output = search.wait_with_output().unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.code() == Some(2) && text.contains("The search was stopped"), "{text}");
 }
 
 #[test]
