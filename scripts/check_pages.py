@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from playwright.sync_api import Browser, Page, expect, sync_playwright
@@ -31,6 +32,11 @@ UNFOLD = """async () => {
 }"""
 TOO_WIDE = """() => [...document.querySelectorAll("html, main, .table-wrapper, .language-diff, .steps, .question")]
     .filter((it) => it.scrollWidth > it.clientWidth + 1).map((it) => it.className || it.tagName)"""
+HEIGHTS_AROUND_THE_WORKSPACE = """() => {
+    const { programs, texts } = JSON.parse(document.querySelector(".steps script").textContent);
+    return programs.flatMap(({ frames }) => frames.flatMap((frame, at) => texts[frame.event].startsWith("workspace")
+        ? [[frame, ...frames.slice(at + 1)].map((it) => it.bytes)] : []));
+}"""
 COLOURS = "(line) => [getComputedStyle(line).color, getComputedStyle(line).backgroundColor]"
 
 
@@ -62,6 +68,9 @@ def check_diffs(page: Page) -> None:
         for kind in [".hljs-addition", ".hljs-deletion"]:
             darker, lighter = sorted(map(luminance, page.locator(kind).first.evaluate(COLOURS)))
             assert (lighter + 0.05) / (darker + 0.05) >= 7, f"{kind} in {theme}"
+        link, behind = page.locator("main p a").first.evaluate(COLOURS)[0], page.locator("html").evaluate(COLOURS)[1]
+        darker, lighter = sorted(map(luminance, [link, behind]))
+        assert (lighter + 0.05) / (darker + 0.05) >= 4.5, f"links in {theme}"
 
 
 def check_searches(page: Page) -> None:
@@ -95,7 +104,11 @@ def check_questions(page: Page) -> None:
         visit(page, path)
         assert not page.locator("nav a[href*='#']").count(), f"{path}: the sidebar leads into the page"
         question, reply = page.locator(".question"), page.locator(".question output")
-        if figure := question.get_attribute("data-figure"):
+        if question.get_attribute("data-answer"):
+            question.locator("input").fill(question.get_attribute("data-answer") or "")
+            page.keyboard.press("Enter")
+            expect(reply).to_contain_text("Right")
+        elif figure := question.get_attribute("data-figure"):
             right = int(page.locator(".figures").get_attribute(f"data-{figure}") or 0)
             right //= int(question.get_attribute("data-per") or 1)
             assert right > 0, path
@@ -121,6 +134,11 @@ def check_questions(page: Page) -> None:
         ("resumed_checkpoint", 6),
         ("large_vocabulary", 16),
         ("long_context", "6,25"),
+        ("long_context", "6.55 MB"),
+        ("lost_detach", "~320"),
+        ("lost_detach", "320 KiB/step"),
+        ("lost_detach", "about 327 680 bytes a step"),
+        ("lost_detach", "0,313 MiB"),
         ("long_evaluation", 30),
         ("deep_finetune", 1.5 + 12 * 96 / 1024),
     ]:
@@ -128,6 +146,34 @@ def check_questions(page: Page) -> None:
         page.locator(".question input").fill(str(answer))
         page.get_by_role("button", name="Check").click()
         expect(page.locator(".question output"), slug).to_contain_text("Right")
+    expect(page.locator(".question output")).to_have_css("float", "none")
+    page.locator(".question input").fill("99")
+    expect(page.locator(".question output")).to_be_empty()
+
+
+def check_the_way_back(page: Page) -> None:
+    def stays(path: str, shown: str, change: Callable[[], None]) -> None:
+        visit(page, path)
+        before = page.locator(shown).inner_text()
+        change()
+        changed = page.locator(shown).inner_text()
+        visit(page, "introduction.html")
+        page.go_back()
+        assert changed != before, path
+        expect(page.locator(shown), path).to_have_text(changed, use_inner_text=True)
+
+    def answer() -> None:
+        page.locator(".question input").fill("320")
+        page.keyboard.press("Enter")
+
+    def go_to_the_fixed_peak() -> None:
+        page.get_by_label("Fixed").check()
+        page.get_by_role("button", name="Peak").click()
+
+    stays("transformers.html", ".calculator strong", lambda: page.get_by_label("layers").fill("24"))
+    stays("exercises/lost_detach.html", ".question output", answer)
+    stays("exercises/small_gpt.html", ".question output", lambda: page.get_by_label("61 MiB").check())
+    stays("memory.html", ".steps .event", go_to_the_fixed_peak)
 
 
 def check_the_steps(page: Page) -> None:
@@ -144,6 +190,11 @@ def check_the_steps(page: Page) -> None:
     expect(widget.locator("ul")).to_contain_text("2 × 256 KiB")
     widget.get_by_label("Fixed").check()
     expect(widget.locator("ul")).to_have_text("nothing")
+
+    for path in [BUILT / "memory.html", *(path for path in EXERCISES if 'class="steps"' in path.read_text())]:
+        visit(page, path)
+        for frames in page.evaluate(HEIGHTS_AROUND_THE_WORKSPACE):
+            assert frames[0] <= max(frames[1:]), f"{path}: the workspace is drawn"
 
     with_steps = [path for path in EXERCISES if 'class="steps"' in path.read_text()]
     assert len(with_steps) >= 10
@@ -171,8 +222,14 @@ def check_the_calculator(page: Page) -> None:
     before = page.locator(".calculator strong").inner_text()
     page.get_by_label("checkpoints").check()
     expect(page.locator(".calculator strong")).not_to_have_text(before)
-    page.get_by_label("layers").fill("0")
-    expect(page.locator(".calculator output")).to_contain_text("above zero")
+    page.get_by_label("model").select_option("Llama 2 7B")
+    expect(page.locator(".calculator output")).to_contain_text("With 6.7B parameters")
+    of_the_preset = page.locator(".calculator strong").inner_text()
+    page.get_by_label("context").fill("4k")
+    expect(page.locator(".calculator strong")).to_have_text(of_the_preset)
+    for field, typed, words in [("heads", "7", "“heads” must divide"), ("layers", "0", "“layers” must be a whole")]:
+        page.get_by_label(field).fill(typed)
+        expect(page.locator(".calculator output")).to_contain_text(words)
 
     errors = {"weights": 0.0, "saved": 0.0, "peak": 0.0}
     for sizes, flags in itertools.product(MODELS, itertools.product([False, True], repeat=len(OPTIONS))):
@@ -197,7 +254,7 @@ def main() -> None:
         check_a_phone(page)
         check_diffs(page)
         page.set_viewport_size({"width": 1200, "height": 800})
-        for check in [check_searches, check_questions, check_the_steps, check_the_calculator]:
+        for check in [check_searches, check_questions, check_the_way_back, check_the_steps, check_the_calculator]:
             check(page)
         check_without_scripts(browser)
         assert not problems, problems

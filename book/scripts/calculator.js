@@ -39,18 +39,55 @@ function transformerMemory({ layers, width, heads, vocabulary, context, batch, a
   return { weights, inBlocks, inHead, copies, saved, moment, peak };
 }
 
+/** The shapes of well-known models. Each is still counted as a GPT-2 of that shape. */
+const PRESETS = {
+  "GPT-2": { layers: 12, width: 768, heads: 12, vocabulary: 50257, context: 1024 },
+  "GPT-2 XL": { layers: 48, width: 1600, heads: 25, vocabulary: 50257, context: 1024 },
+  "Pythia 1B": { layers: 16, width: 2048, heads: 8, vocabulary: 50304, context: 2048 },
+  "Llama 2 7B": { layers: 32, width: 4096, heads: 32, vocabulary: 32000, context: 4096 },
+  "Llama 2 13B": { layers: 40, width: 5120, heads: 40, vocabulary: 32000, context: 4096 },
+};
+
+/** `4k` is 4,096, as people say of a context. */
+function readSize(text) {
+  const [, number, thousands] = text.match(/^(.*?)(k?)\s*$/i);
+  return leaklings.readNumber(number) * (thousands ? 1024 : 1);
+}
+
+/** The first field that is wrong, and why; or nothing. */
+function findProblem(model) {
+  const isWrong = ([, value]) => typeof value === "number" && !(Number.isInteger(value) && value > 0 && value < 2 ** 31);
+  const [name] = Object.entries(model).find(isWrong) ?? [];
+  if (name) return [name, `“${name}” must be a whole number above zero, such as 8 or 4k.`];
+  if (model.width % model.heads) {
+    return ["heads", `“heads” must divide the width: ${model.width} cannot be shared out among ${model.heads}.`];
+  }
+  return [];
+}
+
 function calculate(calculator) {
   const { element } = leaklings;
   const form = calculator.querySelector("form");
   const output = calculator.querySelector("output");
+  const inputs = [...form.querySelectorAll("input")];
+  const presets = element("select", {}, ...["your own", ...Object.keys(PRESETS)].map((it) => element("option", {}, it)));
+  form.prepend(element("label", {}, "model ", presets));
+  presets.addEventListener("input", () => {
+    for (const [name, size] of Object.entries(PRESETS[presets.value] ?? {})) form.elements[name].value = size;
+  });
 
   function show() {
-    if (!form.checkValidity()) {
-      output.replaceChildren(element("p", {}, "Each size must be a whole number above zero."));
+    const value = (input) => [input.name, input.type === "checkbox" ? input.checked : readSize(input.value)];
+    const model = Object.fromEntries(inputs.map(value));
+    const isTheModel = (name) => Object.entries(PRESETS[name]).every(([field, size]) => model[field] === size);
+    presets.value = Object.keys(PRESETS).find(isTheModel) ?? "your own";
+    const [wrongField, problem] = findProblem(model);
+    inputs.forEach((input) => (input.ariaInvalid = input.name === wrongField));
+    if (problem) {
+      output.replaceChildren(element("p", {}, problem));
       return;
     }
-    const value = (input) => [input.name, input.type === "checkbox" ? input.checked : input.valueAsNumber];
-    const memory = transformerMemory(Object.fromEntries([...form.elements].map(value)));
+    const memory = transformerMemory(model);
     const row = ([name, bytes]) =>
       element(
         "tr",
@@ -76,6 +113,8 @@ function calculate(calculator) {
   }
 
   form.addEventListener("input", show);
+  form.addEventListener("submit", (event) => event.preventDefault());
+  leaklings.onReturn(show);
   leaklings.keepKeys(calculator);
   show();
 }

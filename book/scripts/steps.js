@@ -51,10 +51,13 @@ function play(widget) {
 
   const choice = (other) => {
     const radio = element("input", { type: "radio", name: "program", checked: other === program });
-    radio.addEventListener("change", () => {
+    const choose = () => {
+      if (!radio.checked) return;
       program = other;
       show(slider.valueAsNumber);
-    });
+    };
+    radio.addEventListener("change", choose);
+    leaklings.onReturn(choose);
     return element("label", {}, radio, other.name);
   };
   const button = (name, frame) => element("button", { type: "button", onclick: () => show(frame()) }, name);

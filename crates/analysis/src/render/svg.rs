@@ -219,25 +219,29 @@ fn draw_legend(svg: &mut String, legend: &[(Pen, &str)]) {
     *svg += "</g>";
 }
 
-/// The shape of one curve, with no figures, small enough for a table's cell.
-pub fn sparkline(Series { panel, death, .. }: &Series) -> String {
-    // With no figures beside it, an axis that is cut would mislead.
-    let (_, high) = chart::range(std::slice::from_ref(panel), death.map(Death::wanted));
-    let steps = panel.levels.len().saturating_sub(1).max(1);
-    let axes = Axes { steps, scale: 1.0, low: 0.0, high: high as f64, tick: 1.0 };
+/// The shape of a curve beside the fixed one, with no figures, small enough for a table's cell.
+///
+/// It also returns whether the axis is cut, as it is for a slow leak that would otherwise look flat.
+pub fn sparkline(Series { panel, death, .. }: &Series, fixed: &Panel) -> (String, bool) {
+    let (low, high) = chart::range(&[panel.clone(), fixed.clone()], death.map(Death::wanted));
+    let steps = panel.levels.len().max(fixed.levels.len()).saturating_sub(1).max(1);
+    let axes = Axes { steps, scale: 1.0, low: low as f64, high: high as f64, tick: 1.0 };
     let mut points = points_of(panel, &axes);
     if let Some(death) = death {
-        points.retain(|point| point.0 < RIGHT);
-        points.push((RIGHT, axes.y(death.wanted())));
+        let last = axes.x(panel.levels.len() as f64 - 1.0);
+        points.retain(|point| point.0 < last);
+        points.push((last, axes.y(death.wanted())));
     }
-    format!(
-        r#"<svg class="spark" viewBox="{} {} {} {}" aria-hidden="true"><path d="M{LEFT} {TOP}V{BOTTOM}H{END}" fill="none" stroke="currentColor" stroke-width="3" opacity="0.4"/>{}</svg>"#,
+    let svg = format!(
+        r#"<svg class="spark" viewBox="{} {} {} {}" aria-hidden="true"><path d="M{LEFT} {TOP}V{BOTTOM}H{END}" fill="none" stroke="currentColor" stroke-width="3" opacity="0.4"/>{}{}</svg>"#,
         LEFT - 8.0,
         TOP - 8.0,
         END - LEFT + 16.0,
         BOTTOM - TOP + 16.0,
+        polyline(&points_of(fixed, &axes), Pen { dashes: "none", width: 3.0, ..FIXED }),
         polyline(&points, Pen { dashes: "none", width: 6.0, ..BUGGY })
-    )
+    );
+    (svg, low > 0)
 }
 
 /// The least of 1, 2 or 5 times a power of ten that is at least `rough`.

@@ -177,7 +177,12 @@ pub(super) fn answer_file(exercise: &Exercise) -> Result<Option<(String, String)
     let fix = fix(&versions[0], solution)?;
     let reference = Reference::load(&versions[0])?;
     let focus = Focus::of_starter(Standard { reference: &reference, manifest: &exercise.manifest });
-    let shape = svg::sparkline(&plot::series(focus, svg::BUGGY, "", &reference.buggy));
+    let buggy = plot::series(focus, svg::BUGGY, "", &reference.buggy);
+    let (curve, is_cut) = svg::sparkline(&buggy, &plot::panel(focus, "", &reference.fixed));
+    let counter = escape(&plot::title(focus, &exercise.manifest));
+    let peaks = if focus.peaks { ", with peaks" } else { "" };
+    let cut = if is_cut { ", axis cut" } else { "" };
+    let shape = format!("{curve}<small>{counter}{peaks}{cut}</small>");
     Ok(Some((
         format!("{GENERATED}/{}.answer.md", exercise.slug),
         anchored("fix", &fix) + &anchored("twin", &twin) + &anchored("shape", &shape),

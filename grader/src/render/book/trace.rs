@@ -111,8 +111,12 @@ fn frame(capture: &Capture, source: &Source, texts: &mut Texts) -> Frame {
             Vec::from_iter(runs).join(",")
         )
     };
+    // While the workspace is being taken, it is allocated and not yet counted as one.
+    let is_taking_it = capture.allocation.as_ref().is_some_and(|it| it.origin.op == "workspace");
+    let has_got_it = is_taking_it && capture.moment != Moment::OutOfMemory;
+    let workspace = if has_got_it { capture.bytes_wanted() } else { device.counters.workspace };
     Frame {
-        bytes: device.counters.allocated - device.counters.workspace,
+        bytes: device.counters.allocated - workspace,
         event: texts.index_of(event(capture)),
         code: texts.index_of(code.unwrap_or_default()),
         counters: texts.index_of(counters(device)),
