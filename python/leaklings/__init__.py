@@ -23,7 +23,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .live.answer import Answer
+    from .live.reply import Answer
     from .live.watch import Watch
 
 __all__ = ["watch", "why"]

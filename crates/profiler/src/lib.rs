@@ -6,8 +6,6 @@
 // The full build reports what is really unused.
 #![cfg_attr(not(feature = "full"), allow(dead_code))]
 
-#[cfg(feature = "full")]
-mod answers;
 mod cards;
 pub mod commands;
 mod device_choice;
@@ -24,6 +22,8 @@ mod notebook;
 mod notice;
 pub mod process;
 pub mod python;
+#[cfg(feature = "full")]
+mod replies;
 #[cfg(feature = "full")]
 mod script;
 #[cfg(feature = "full")]

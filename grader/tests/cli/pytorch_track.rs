@@ -148,6 +148,7 @@ fn python_has_more_time_than_rust() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn the_collector_never_changes_a_verdict() {
     let Some(workbook) = Workbook::with(&[3, 20]) else { return };
     for (number, folder) in [(3, "03_lingering_scheduler"), (20, "20_hook_cycle")] {

@@ -5,7 +5,7 @@ from types import ModuleType
 
 from ..faults import ProbeError, guarded
 from . import program
-from .answer import Answer
+from .reply import Answer
 from .schema import Process, Why
 
 OLDEST_PYTORCH = "2.8"

@@ -11,7 +11,7 @@ from ..imports import Finder
 from ..patches import Patches
 from ..session import Session
 from . import program, prompt, question
-from .answer import Answer
+from .reply import Answer
 from .schema import Process
 
 if TYPE_CHECKING:

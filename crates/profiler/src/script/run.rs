@@ -180,7 +180,7 @@ impl Probe {
         }
         // Further runs would only say the same again.
         if plan.captures.is_none() && plan.room.is_none() {
-            crate::answers::read(&kit.folder).inspect(|answers| self.note(answers));
+            crate::replies::read(&kit.folder).inspect(|answers| self.note(answers));
         }
         let aftermath = Aftermath {
             ending,

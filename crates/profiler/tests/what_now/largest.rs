@@ -36,6 +36,7 @@ fn why_agrees(range: &str, job: &str) -> (Value, String) {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn a_late_peak_decides_and_no_run_sees_the_files_of_another() {
     let (answer, text) = why_agrees("1..512", "late_evaluation.py --gpu-memory 1GiB -- {N}");
     assert!(answer["is_monotonic"] == true && text.contains("runs out"), "{text}");

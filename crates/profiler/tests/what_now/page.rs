@@ -144,6 +144,7 @@ large = take(700)";
 #[needs(pytorch)]
 #[needs(chromium)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn a_job_that_does_not_fit_has_its_remedies() {
     let project = Project::new();
     project.write("train.py", PINNED);

@@ -87,6 +87,7 @@ fn fixed_scripts_are_steady_and_have_their_peaks() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn the_first_reports_are_explained_with_their_own_lessons() {
     let project = Project::with_pytorch();
     for (folder, flags, verdict, words) in [
@@ -135,6 +136,7 @@ fn library_lora_on_a_7b_llama() {
 
 #[needs(accelerate)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn library_trainer_with_workers_and_checkpoints() {
     let project = Project::with_pytorch();
     project.write("checkpoints/checkpoint-1/model.safetensors", "mine");
@@ -169,6 +171,7 @@ fn library_resnet_in_mixed_precision() {
 
 #[needs(lightning)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn library_lightning_module_that_keeps_its_outputs() {
     let project = Project::with_pytorch();
     let answer = ask(&project, &case("libraries/lightning_module.py"), "");

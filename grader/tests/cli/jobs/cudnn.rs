@@ -135,6 +135,7 @@ print(0)";
 /// The figures are those of the pinned PyTorch.
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn the_book_has_the_models_errors() {
     let project = Project::with_the_pinned_pytorch();
     let page = std::fs::read_to_string(case("../../book/src/reference/cudnn.md")).unwrap();

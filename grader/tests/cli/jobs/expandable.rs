@@ -62,6 +62,7 @@ assert (counts * counts).sum().item() == 30";
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn an_oom_among_expandable_segments_is_told_in_pages() {
     let project = Project::with_pytorch();
     // Each page of 20 MiB gets 12 MiB that go and 8 MiB that stay, but for three pages in the middle.

@@ -74,6 +74,7 @@ while x.sum().item() > 1:
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn a_script_that_hangs_is_told_where() {
     let project = Project::with_pytorch();
     let answer = project.ask("\nimport time\ntime.sleep(1000)", "--timeout 20");

@@ -50,6 +50,7 @@ for mib in range(1000, 2000, 10):
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn what_grows_with_no_end_in_sight_is_not_said_to_fit() {
     let code = "\nkept = []\nwhile True:\n    kept.append(torch.ones(1 << 20, device='cuda'))";
     let project = Project::with_pytorch();
@@ -61,6 +62,7 @@ fn what_grows_with_no_end_in_sight_is_not_said_to_fit() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn a_card_has_its_own_kernels_and_properties() {
     let project = Project::with_pytorch();
     let code = "

@@ -42,6 +42,7 @@ fn a_shell_scripts_next_program_is_part_of_the_job() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn spawn_is_followed_into_its_child() {
     let project = Project::with_pytorch();
     project.copy(&case("launches/spawn.py"), "spawn.py");

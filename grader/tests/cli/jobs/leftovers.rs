@@ -40,6 +40,7 @@ fn stop(mut grader: Child, signal: &str, temporary: &Path, sleep: &str) {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn shared_memory_does_not_outlast_the_stop() {
     let project = Project::with_pytorch();
     let script = "

@@ -72,6 +72,7 @@ fn a_script_that_fails_for_a_blocked_call_gets_no_verdict() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn its_own_processes_talk_to_each_other() {
     let project = Project::with_pytorch();
     // Too long for a Unix socket's address, once the copy's folder is before it.

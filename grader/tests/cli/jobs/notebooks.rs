@@ -168,6 +168,7 @@ fn every_way_of_saving_gives_the_same_answer() {
 
 #[needs(IPython)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn a_report_and_a_snapshot_name_the_cell() {
     let project = Project::with_the_pinned_pytorch();
     let cells = ["import torch", "\nx = torch.ones(1 << 20, device='cuda')"];

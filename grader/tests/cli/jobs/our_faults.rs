@@ -124,6 +124,7 @@ fn a_linked_call_of_the_driver_is_named_with_its_line() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn an_extensions_kernel_gets_a_caveat_and_pytorchs_own_get_none() {
     let code = r#", torchvision
 z = torch.ones(4, 4, dtype=torch.complex128, device="cuda")
@@ -155,6 +156,7 @@ fn a_scripts_own_error_stays_its_own_inside_the_probe() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn a_fault_of_ours_leaves_a_students_mark_empty() {
     let Some(workbook) = Workbook::with(&[1]) else { return };
     let solution = workbook.read(SOLUTION);

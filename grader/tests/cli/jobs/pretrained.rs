@@ -29,6 +29,7 @@ fn write_llama(project: &Project, mut config: Value) {
 
 #[needs(bitsandbytes)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn library_a_load_without_weights_takes_what_the_real_load_takes() {
     let script = std::fs::read_to_string(case("libraries/from_pretrained.py")).unwrap();
     let real = Project::with_pytorch();
@@ -48,6 +49,7 @@ fn library_a_load_without_weights_takes_what_the_real_load_takes() {
 
 #[needs(transformers)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn library_a_70b_llama_passes_through_the_host_without_filling_it() {
     let project = Project::with_pytorch();
     let config = json!({
@@ -154,6 +156,7 @@ fn library_sft_trainer_in_full() {
 
 #[needs(trl)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn library_sft_trainer_with_qlora() {
     let answer = fine_tune("--qlora");
     let adapters = MATRICES * 2 * 64 * HIDDEN;

@@ -47,12 +47,14 @@ fn ddp_and_fsdp_have_the_peaks_that_they_have_with_no_probe() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn small_collectives_have_values() {
     is_steady(&ask("--json -- torchrun --nnodes 2 --nproc-per-node 4 collectives.py"));
 }
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn what_a_rank_puts_on_anothers_gpu_is_counted_there() {
     let answer = ask("--json --steps 5 --gpu t4 -- torchrun --nproc-per-node 4 resume_on_rank0.py");
     says(
@@ -65,6 +67,7 @@ fn what_a_rank_puts_on_anothers_gpu_is_counted_there() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn a_pipeline_runs_one_rank_for_each_stage() {
     let answer = ask(&format!("--json -- {EIGHT} schemes.py pipeline"));
     is_steady(&answer);
@@ -75,6 +78,7 @@ fn a_pipeline_runs_one_rank_for_each_stage() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn a_fault_on_any_rank_is_the_jobs_verdict() {
     let project = Project::with_pytorch();
     let with = |line: &str| {
@@ -103,6 +107,7 @@ if __name__ == '__main__': torch.multiprocessing.spawn(work, nprocs=4)"
 /// A block has 4,104 KiB. The save gathers one kind of its state at a time, from a copy of this rank's eighth.
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn the_first_fsdp_saves_and_loads_its_optimizer() {
     let answer = ask(&format!("--json -- {EIGHT} fsdp_checkpoints.py"));
     is_steady(&answer);
@@ -113,6 +118,7 @@ fn the_first_fsdp_saves_and_loads_its_optimizer() {
 /// The figures are those of PyTorch alone on the null runtime.
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn data_parallel_has_a_peak_on_each_gpu_that_the_script_names() {
     let answer = ask("data_parallel.py --json --gpu rtx3090");
     is_steady(&answer);

@@ -19,6 +19,7 @@ for step in range(10**9):
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn a_long_job_is_stopped_and_gets_its_arguments() {
     let project = Project::with_pytorch();
     let answer = project.ask(LONG_JOB, "-- 512");
@@ -90,6 +91,7 @@ for device in ['cpu', 'cuda']:
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn checkpoints_of_both_kinds_are_seen_through() {
     let project = Project::with_pytorch();
     let code = "
@@ -215,6 +217,7 @@ fn with_a_gpu_nothing_is_simulated() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn a_scripts_report_and_export_agree_with_why() {
     let project = Project::with_pytorch();
     let code = format!("{LONG_JOB}  # <b>bold</b>\n    print('<script>')");
@@ -238,6 +241,7 @@ fn a_scripts_report_and_export_agree_with_why() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn the_book_has_a_lesson_for_pythons_own_traps() {
     let project = Project::with_pytorch();
     for (name, title) in [

@@ -44,6 +44,7 @@ fn nightly(project: &Project, name: &str, change: &str) -> PathBuf {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn a_script_runs_only_after_the_right_answer() {
     let project = Project::with_pytorch();
     project.write("train.py", LEAK);

@@ -43,7 +43,7 @@ fn check(folder: &str, is_chosen: impl Fn(&str) -> bool) {
 }
 
 fn is_slow(name: &str) -> bool {
-    name.ends_with("_fixed") || name == "eos_zero"
+    !["periodic_leak", "thin_entry", "five_critics", "skip_nan"].contains(&name)
 }
 
 #[needs(pytorch)]
@@ -55,7 +55,7 @@ fn jobs_that_fifty_steps_would_misjudge_get_their_answers() {
 #[needs(transformers)]
 #[test]
 #[ignore = "it takes minutes"]
-fn so_do_their_fixed_forms_and_a_long_generation() {
+fn so_do_the_slower_ones_and_their_fixed_forms() {
     check("whole_jobs", is_slow);
 }
 
@@ -104,6 +104,7 @@ fn a_few_bytes_a_step_are_weighed_against_the_card() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn a_leak_is_followed_to_the_jobs_end() {
     let answer = ask("    kept.append(scores[:64].detach().clone())", "--gpu t4");
     assert_eq!([&answer["verdict"], &answer["fit"]["answer"]], ["grows", "does_not_fit"]);
@@ -114,6 +115,7 @@ fn a_leak_is_followed_to_the_jobs_end() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn growth_that_has_a_limit_is_no_leak() {
     let bounded = "    kept.append(scores.detach())\n    if len(kept) > 300:\n        kept.pop(0)";
     assert_eq!(ask(bounded, "")["verdict"], "steady");

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-/// `python/leaklings/live/answer.py` writes it: a string in JSON on each line.
+/// `python/leaklings/live/reply.py` writes it: a string in JSON on each line.
 const ANSWERS_FILE: &str = "answers.jsonl";
 /// A script may ask at every step.
 const MOST_SHOWN: usize = 5;

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import prompt
 
-# In the kit's folder. `crates/profiler/src/answers.rs` reads it.
+# In the kit's folder. `crates/profiler/src/replies.rs` reads it.
 ANSWERS_FILE = "answers.jsonl"
 
 
