@@ -74,7 +74,7 @@ fn why_agrees_for_other_kinds_of_job() {
 #[test]
 fn there_is_no_answer_where_nothing_fits_or_the_job_keeps_failing() {
     let project = Project::new();
-    let script = "import sys, torch\ntorch.empty(int(sys.argv[1]) << 20, device='cuda')\nassert int(sys.argv[1]) < 3";
+    let script = "import sys, torch\ntorch.empty(int(sys.argv[1]) << 20, device='cuda')\nassert not 3 <= int(sys.argv[1]) <= 100";
     project.write("train.py", script);
     let fit = |range| project.run(&format!("fit train.py --gpu-memory 1GiB --vary {range}"));
 

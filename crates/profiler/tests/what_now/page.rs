@@ -47,7 +47,8 @@ function inspect(frame) {
 /// Checks what holds for every report, and returns what was found.
 fn in_chromium(project: &Project, options: &[&str]) -> Value {
     let page = std::fs::read_to_string(project.root.join("page.html")).unwrap();
-    assert!(!page.replace("http://www.w3.org/2000/svg", "").contains("://"));
+    // An address may be there as text, as in PyTorch's OOM message, but nothing may load or link one.
+    assert!(!["src=\"", "href=", "url(", "@import"].iter().any(|it| page.contains(it)));
     // Some versions of Chromium cannot open a file under the project's awkward name.
     project.write("../page.html", page);
     project.write("../inspector.html", INSPECTOR);
