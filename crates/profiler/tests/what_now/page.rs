@@ -79,7 +79,9 @@ fn in_chromium(project: &Project, options: &[&str]) -> Value {
 
 #[track_caller]
 fn has(text: &Value, words: &[&str]) {
-    let flat = Vec::from_iter(text.as_str().unwrap().split_whitespace()).join(" ");
+    // That is how Chromium writes a no-break space as it dumps the inspector's body.
+    let text = text.as_str().unwrap().replace("&nbsp;", " ");
+    let flat = Vec::from_iter(text.split_whitespace()).join(" ");
     words.iter().for_each(|word| assert!(flat.contains(word), "no {word:?} in:\n{flat}"));
 }
 
@@ -145,7 +147,6 @@ large = take(700)";
 #[needs(pytorch)]
 #[needs(chromium)]
 #[test]
-#[ignore = "slow: `.ci/run --all` runs it"]
 fn a_job_that_does_not_fit_has_its_remedies() {
     let project = Project::new();
     project.write("train.py", PINNED);

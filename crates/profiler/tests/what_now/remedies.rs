@@ -116,6 +116,7 @@ fn follow(project: &Project, source: &str, remedy: &Value, options: &str) {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn pasting_a_remedy_gives_the_peak_that_was_promised() {
     let project = Project::new();
     project.write("train.py", RUNNER);
