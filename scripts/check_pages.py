@@ -234,8 +234,7 @@ def check_the_calculator(page: Page) -> None:
     errors = {"weights": 0.0, "saved": 0.0, "peak": 0.0}
     for sizes, flags in itertools.product(MODELS, itertools.product([False, True], repeat=len(OPTIONS))):
         arguments = [*map(str, sizes), *itertools.compress(OPTIONS, flags)]
-        command = ["cargo", "run", "-q", "-p", "kindling", "--example", "transformer_memory", "--", *arguments]
-        measured = map(int, subprocess.check_output(command, cwd=ROOT).split())
+        measured = on_the_engine(arguments)
         calculated = page.evaluate("(model) => transformerMemory(model)", dict(zip(SIZES + OPTIONS, sizes + flags)))
         for name, due, limit in zip(errors, measured, [0, 0.01, 0.02]):
             error = abs(calculated[name] / due - 1)

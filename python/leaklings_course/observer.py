@@ -18,13 +18,14 @@ from leaklings.session import Session
 from leaklings.tracker import Observer
 
 from . import exact
+from .costs import Costs
 from .device import CacheSwitch
 from .gauges import Gauges, Traffic
 from .investigator import Investigator
 from .schema import MAX_SAMPLES, Failure, Settings, Training, Work, finite
 from .tracebacks import place_of
 from .witness import Witness
-from .work import Draws, Scratch, multiplications
+from .work import Draws, Scratch
 
 
 class ExerciseObserver(Observer):
@@ -37,6 +38,7 @@ class ExerciseObserver(Observer):
         self.witness = Witness(session.patches)
         self.gauges = Gauges(self.meter, len(self.capacities), session.patches)
         self.cache_switch = CacheSwitch(session.patches)
+        self.costs = Costs(session.patches)
         self.draws = Draws()
         self.scratch = Scratch()
         self.investigator = Investigator(settings.capture, session, self.gauges.hooks) if settings.capture else None
@@ -45,7 +47,6 @@ class ExerciseObserver(Observer):
         # How many samples are due so far: one before the first step, and one after each.
         self.samples = 0
         self.step_began_at = self.in_steps = Traffic()
-        self.multiplied_here = self.multiplied_elsewhere = 0
         # The last allocation that failed, in words.
         self.oom = ""
 
@@ -104,9 +105,10 @@ class ExerciseObserver(Observer):
             raise
         if stream:
             self.draws.after(*stream, result)
-        self.multiplied_here += multiplications(call, result)
         if self.investigator:
             self.investigator.heap.note(origin, result)
+        else:
+            self.costs.note(call, result, uses_the_device=True)
         return result
 
     def run_host_op(self, call: Call) -> Any:
@@ -114,7 +116,8 @@ class ExerciseObserver(Observer):
         result = call.run()
         if stream:
             self.draws.after(*stream, result)
-        self.multiplied_elsewhere += multiplications(call, result)
+        if not self.investigator:
+            self.costs.note(call, result, uses_the_device=False)
         return result
 
     def annotate(self, capture: Capture) -> None:
@@ -155,14 +158,13 @@ class ExerciseObserver(Observer):
                 for capture in self.investigator.conclude():
                     self.record.write(capture)
             else:
-                self.record.write(self.work())
+                self.record.write(self.work(), self.costs.spending())
 
     def training(self) -> Training:
-        multiplied = self.multiplied_here + self.multiplied_elsewhere
         return Training(
             steps=max(0, self.samples - 1),
             bytes_in_steps=self.in_steps.bytes_requested,
-            share_elsewhere=self.multiplied_elsewhere / max(1, multiplied),
+            share_elsewhere=self.costs.share_on_the_host(),
             results=self.results,
             optimizers=self.witness.of_optimizers(),
         )

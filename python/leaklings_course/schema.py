@@ -5,7 +5,7 @@ import math
 import sys
 from dataclasses import dataclass
 
-from leaklings.schema import CaptureRequest, Event
+from leaklings.schema import CaptureRequest, Event, Place
 
 MAX_SAMPLES = 20_000
 NOT_FINITE = sys.float_info.max
@@ -62,6 +62,25 @@ class Work(Event):
     drawn: dict[str, int]
     files: dict[str, Written]
     parameters: list[Fingerprint]
+
+
+@dataclass
+class Cost:
+    multiplications: int = 0
+    products: int = 0
+    traffic: int = 0
+    host_peak: int = 0
+
+
+@dataclass
+class LineCost:
+    places: list[Place]
+    cost: Cost
+
+
+@dataclass
+class Spending(Event):
+    lines: list[LineCost]
 
 
 @dataclass

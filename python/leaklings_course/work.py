@@ -1,6 +1,5 @@
-"""Evidence that a run did its work: what it drew, where it multiplied, and what it wrote."""
+"""Evidence that a run did its work: what it drew, and what it wrote."""
 
-import math
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,6 @@ from torch import Tensor
 from .exact import generator_of, position_of
 from .schema import Written, finite
 from .witness import Projections, project, total, unseen
-
-MATRIX_PRODUCTS = {"mm", "addmm", "bmm", "baddbmm"}
 
 
 class Draws:
@@ -39,15 +36,6 @@ class Draws:
 
     def totals(self) -> dict[str, int]:
         return {name: sum(counts.values()) for name, counts in self.drawn.items()}
-
-
-def multiplications(call: Call, result: Any) -> int:
-    """Those of matrix products and convolutions, which are nearly all."""
-    if call.op.name in MATRIX_PRODUCTS:
-        return int(result.numel() * call.inputs[-1].shape[-2])
-    if call.op.name == "convolution":
-        return int(result.numel() * math.prod(call.args[1].shape[1:]))
-    return 0
 
 
 class Scratch:

@@ -1,14 +1,17 @@
 //! The memory of a GPT-2 of any size, on the `dry` device. The book's calculator is tested against it.
 //!
-//! `transformer_memory LAYERS WIDTH HEADS VOCABULARY CONTEXT BATCH [autocast] [scores] [checkpoint] [fused]`
+//! `transformer_memory LAYERS WIDTH HEADS VOCABULARY CONTEXT BATCH [WORD...]`
+//!
+//! The words are `autocast`, `scores`, `checkpoint`, `offload` (with `checkpoint`), `accumulate` and `fused`.
 //!
 //! It prints requested bytes, without the workspace: the weights, what forward saves, and the peak.
+//! Then it prints a step's multiplications, products and traffic, and the host's peak.
 
 use kindling::nn::{
     AttentionOptions, Embedding, Gelu, LayerNorm, Linear, Module, Parts, Sequential,
 };
 use kindling::optim::{Adam, Implementation, Optimizer, Rule};
-use kindling::{Device, Generator, INFER, Result, Tensor, autocast, checkpoint};
+use kindling::{Device, Generator, INFER, Result, Tensor, autocast, checkpoint, inspect};
 
 #[derive(Clone)]
 struct Block {
@@ -92,14 +95,22 @@ fn main() -> Result<()> {
         adamw.implementation = Implementation::Fused;
     }
     let optimizer = Optimizer::new(parameters, 1e-4, Rule::Adam(adamw))?;
-    let tokens = rng.indices(&[batch, context], vocabulary)?;
+    let parts = if has("accumulate") { 4 } else { 1 };
+    let tokens = rng.indices(&[batch / parts, context], vocabulary)?;
+    // The real host would need real values, so another dry device stands in for it.
+    let host = device.sibling();
+    host.set_capacity(1 << 50);
+    let shelf = if has("offload") { &host } else { &device };
     let forward = || {
         let _guard = has("autocast").then(autocast);
         let mut x = words.forward(&tokens)?;
         for block in &blocks {
-            let block = block.clone();
+            let (block, device) = (block.clone(), device.clone());
             x = match has("checkpoint") {
-                true => checkpoint(move |x| block.forward(x), &x)?,
+                true => checkpoint(
+                    move |x| block.forward(&x.to_device(&device)?),
+                    &x.to_device(shelf)?,
+                )?,
                 false => block.forward(&x)?,
             };
         }
@@ -110,13 +121,21 @@ fn main() -> Result<()> {
     let mut saved = 0;
     for _ in 0..2 {
         optimizer.zero_grad();
-        let before = in_use();
-        let loss = forward()?;
-        saved = in_use() - before;
-        loss.backward()?;
+        inspect::take_costs();
+        for _ in 0..parts {
+            let before = in_use();
+            let loss = forward()?;
+            saved = in_use() - before;
+            loss.backward()?;
+        }
         optimizer.step()?;
     }
     let peak = device.memory_stats().peak_requested - device.memory_stats().workspace;
     println!("{weights} {saved} {peak}");
+    let costs = inspect::take_costs();
+    let sum = |part: fn(&inspect::Cost) -> u64| costs.iter().map(|(_, it)| part(it)).sum::<u64>();
+    let (multiplications, products) = (sum(|it| it.multiplications), sum(|it| it.products));
+    let (traffic, on_the_host) = (sum(|it| it.traffic), host.memory_stats().peak_requested);
+    println!("{multiplications} {products} {traffic} {on_the_host}");
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! A logical device: a back end with an allocator of its own.
 
 use crate::allocator::{Address, Allocator, Event, MemoryStats};
+use crate::cost;
 use crate::error::Result;
 use crate::origin::{self, Origin};
 use backend::{Backend, Kernel, Segment, Span};
@@ -246,6 +247,9 @@ impl Device {
         let count = kernel.multiplications() as u64;
         self.0.multiplications.set(self.0.multiplications.get().saturating_add(count));
         MULTIPLICATIONS.set(MULTIPLICATIONS.get().saturating_add(count));
+        if count > 0 {
+            cost::note_product(count);
+        }
         Ok(self.0.backend.run(kernel)?)
     }
 
@@ -256,6 +260,10 @@ impl Device {
 
     pub(crate) fn is_dry(&self) -> bool {
         self.kind() == "dry"
+    }
+
+    pub(crate) fn is_host(&self) -> bool {
+        self.kind() == "host"
     }
 
     pub(crate) fn backend(&self) -> &Backend {
@@ -273,6 +281,9 @@ impl Device {
         }
         let result = self.0.allocator.borrow_mut().allocate(bytes);
         self.tell_observer();
+        if self.is_host() {
+            cost::note_host_level(self.allocator().stats.requested);
+        }
         result.map(|(segment, address)| Some(Allocation { segment, address, bytes }))
     }
 

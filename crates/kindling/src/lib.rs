@@ -45,6 +45,7 @@ mod allocator;
 mod array;
 mod autograd;
 mod callback;
+mod cost;
 pub mod data;
 mod device;
 mod dtype;

@@ -159,21 +159,21 @@ impl Tensor {
     pub fn item(&self) -> Result<f32> {
         origin::begin("item");
         require!(self.numel() == 1, "{:?} is not one number; use `to_vec`", self.shape());
-        Ok(self.array().to_f32()?[0])
+        Ok(self.array().note_crossing().to_f32()?[0])
     }
 
     /// The values of an `f32` or `bf16` tensor, row after row.
     #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<f32>> {
         origin::begin("to_vec");
-        self.array().to_f32()
+        self.array().note_crossing().to_f32()
     }
 
     /// The values of an `i64` tensor, row after row.
     #[track_caller]
     pub fn to_indices(&self) -> Result<Vec<i64>> {
         origin::begin("to_indices");
-        self.array().to_i64()
+        self.array().note_crossing().to_i64()
     }
 
     /// The values of a `bool` tensor, row after row.
@@ -181,7 +181,7 @@ impl Tensor {
     pub fn to_bools(&self) -> Result<Vec<bool>> {
         origin::begin("to_bools");
         self.array().expect(DType::Bool, "the tensor")?;
-        Ok(self.array().to_bytes()?.into_iter().map(|byte| byte != 0).collect())
+        Ok(self.array().note_crossing().to_bytes()?.into_iter().map(|byte| byte != 0).collect())
     }
 
     /// Whether ops on it are recorded.

@@ -2,7 +2,7 @@
 
 use inner_loops::projection::{self, Projections};
 use kindling::nn::StateDict;
-use kindling::{Device, Result};
+use kindling::{Device, Result, inspect};
 use record::Written;
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -56,7 +56,8 @@ impl Scratch {
             let bytes =
                 entry.metadata().ok().filter(|file| file.is_file()).map_or(0, |file| file.len());
             if bytes > 0 {
-                let projections = project_file(&entry.path()).unwrap_or_default();
+                let projections =
+                    inspect::uncounted(|| project_file(&entry.path())).unwrap_or_default();
                 files.insert(
                     entry.file_name().display().to_string(),
                     Contents { bytes, projections },

@@ -6,7 +6,8 @@ use crate::scratch::Scratch;
 use crate::{Lab, alone, gpu, witness};
 use inner_loops::heap;
 use kindling::{Device, Generator, inspect};
-use record::{Event, Failure, Fingerprint, Record, Settings, Training, Work, finite};
+use record::{Cost, Event, Failure, Fingerprint, LineCost, Place, Record, Settings};
+use record::{Spending, Training, Work, finite};
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::Write;
@@ -77,6 +78,8 @@ pub fn start() -> Result<Lab, ExitCode> {
         heap::set_limit(limit);
     }
     witness::start();
+    // What a GPU's self-test has spent is not the program's.
+    inspect::take_costs();
     Ok(Lab {
         rng: Generator::new(settings.seed, &devices[0]),
         investigator: settings.capture.map(|request| Investigator::start(request, &devices, &sink)),
@@ -138,6 +141,7 @@ fn finish(lab: &Lab, result: kindling::Result<()>) -> ExitCode {
     }
     lab.sink.send(Event::Training(training(lab)));
     lab.sink.send(Event::End { sample });
+    lab.sink.send(Event::Spending(spending()));
     if let Some(tracer) = &lab.tracer {
         tracer.stop();
     }
@@ -183,6 +187,18 @@ fn work(lab: &Lab) -> Work {
         files: lab.scratch.written(),
         parameters: witness::parameter_fingerprints().into_iter().map(recorded).collect(),
     }
+}
+
+fn spending() -> Spending {
+    let mut lines = Vec::new();
+    for (site, cost) in inspect::take_costs() {
+        let inspect::Cost { multiplications, products, traffic, host_peak, .. } = cost;
+        lines.push(LineCost {
+            places: vec![Place { file: site.file().to_owned(), line: site.line() }],
+            cost: Cost { multiplications, products, traffic, host_peak },
+        });
+    }
+    Spending { lines }
 }
 
 fn recorded(fingerprint: witness::Fingerprint) -> Fingerprint {

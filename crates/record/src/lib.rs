@@ -9,6 +9,7 @@ pub mod backtrace;
 mod capture;
 pub mod cell;
 pub mod chart;
+mod cost;
 mod curve;
 mod moment;
 mod record;
@@ -21,6 +22,7 @@ pub mod text;
 mod training;
 
 pub use capture::*;
+pub use cost::{Cost, LineCost, Spending};
 pub use curve::{Counters, Curve, Sample};
 pub use moment::{CaptureRequest, Moment};
 pub use record::{ACCOUNTING, Event, FORMAT, Failure, Record, WrongFormat};

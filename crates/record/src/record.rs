@@ -1,7 +1,9 @@
 //! The events that a run writes, and the record that they add up to.
 
 use crate::script::Script;
-use crate::{Capture, Curve, Moment, RetainerPath, Sample, TeardownReport, Training, Work};
+use crate::{
+    Capture, Curve, Moment, RetainerPath, Sample, Spending, TeardownReport, Training, Work,
+};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -30,6 +32,7 @@ pub enum Event {
     // These are an exercise's.
     Training(Training),
     Work(Work),
+    Spending(Spending),
     Failure(Failure),
     Panic {
         message: String,
@@ -59,6 +62,8 @@ pub struct Record {
     pub curve: Curve,
     pub training: Training,
     pub work: Option<Work>,
+    #[serde(default)]
+    pub spending: Spending,
     pub failure: Option<Failure>,
     pub panic: Option<String>,
     /// Why the device that was asked for could not be used, or failed.
@@ -124,6 +129,7 @@ impl Record {
             Event::Capture(capture) => self.captures.push(capture),
             Event::Training(training) => self.training = training,
             Event::Work(work) => self.work = Some(work),
+            Event::Spending(spending) => self.spending = spending,
             Event::Failure(failure) => {
                 self.curve.out_of_memory = failure.oom.is_some();
                 self.curve.failed_request = failure.failed_request;

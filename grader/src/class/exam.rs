@@ -1,21 +1,24 @@
 //! An exam: a folder with a different blind exercise for each student, and the key to each.
 
-use super::draw::{self, Dice, Drawn, Runners};
-use super::handout::contents;
+use super::draw::{self, Dice, Drawn, Pool, Runners, signs};
+use super::handout::{contents, readme};
 use super::people::{Person, plain_id};
 use crate::course::case::{self, Case};
 use crate::course::toml_file;
-use crate::course::toml_file::FORMAT;
-use crate::course::{Exercise, LANGUAGES, Language, Manifest, Source, Workbook};
+use crate::course::{Exercise, LANGUAGES, Language, Manifest, PYTORCH, RUST, Workbook};
 use crate::run::{Options, packages};
 use anyhow::{Context, Result, bail, ensure};
 use files::{Tree, shown};
+use record::Size;
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 const FILE: &str = "exam.toml";
+/// In format 1, each paper is drawn by itself and marked as a whole. In 2, the papers are dealt evenly,
+/// and each fault has its points.
+const FORMAT: u32 = 2;
 const SLUG: &str = "mystery";
 /// The same for everyone, so that nobody has half the work.
 const FAULTS: usize = 2;
@@ -47,16 +50,16 @@ pub fn write(
     let mut exam = Exam::open_or_begin(workbook, folder, cases)?;
     let language = Language::named(&exam.track).context("its `track` is unknown")?;
     let workbook = &workbook.in_language(language);
-    let cases = case::select(workbook, &exam.cases, &Runners::languages_of(workbook))?;
+    let cases = case::select(workbook, &exam.cases)?;
     exam.cases = cases.iter().map(|case| case.name.clone()).collect();
     exam.enrol(roster)?;
     files::write(&folder.join(FILE), toml::to_string(&exam)?)?;
 
-    let ids = exam.students.iter().map(folder_name);
+    let ids = exam.students.iter().map(folder_name).enumerate();
     let (done, waiting): (Vec<_>, Vec<_>) =
-        ids.partition(|id| exam.key(id).exists() && exam.handout(id).exists());
+        ids.partition(|(_, id)| exam.key(id).exists() && exam.handout(id).exists());
     if !waiting.is_empty() {
-        let runners = Runners::new(workbook, options, waiting.len())?;
+        let runners = Runners::new(workbook, options, &cases, waiting.len())?;
         exam.draw_all(workbook, &runners, &cases, &waiting, &done)?;
     }
     let written = waiting.len();
@@ -71,7 +74,7 @@ impl Exam {
             "{} has no {FILE}. Name the folder that `exam` wrote.",
             shown(folder)
         );
-        let exam = Self { folder: folder.to_owned(), ..toml_file::read_toml(&path)? };
+        let exam = Self { folder: folder.to_owned(), ..toml_file::read_up_to(&path, FORMAT)? };
         exam.students.iter().try_for_each(check_id)?;
         Ok(exam)
     }
@@ -137,37 +140,46 @@ impl Exam {
         workbook: &Workbook,
         runners: &Runners,
         cases: &[Case],
-        waiting: &[&str],
-        done: &[&str],
+        waiting: &[(usize, &str)],
+        done: &[(usize, &str)],
     ) -> Result<()> {
-        let mut common = contents::for_students(workbook, &[], false)?;
-        common.insert(
-            "README.md".to_owned(),
-            include_bytes!("../../templates/exam-README.md").into(),
-        );
-        packages::lock_in(&mut common, SLUG)?;
-
-        let first = Runners::languages_of(workbook)[0];
-        let digest =
-            |id: &&str| Ok(Source::read(first, &self.key(id).join(first.source_folder))?.digest());
+        let common = contents::for_students(workbook, &[], false, &RUST)?;
+        let digest = |(_, id): &(usize, &str)| Ok(self.paper(id)?.solution_source()?.digest());
         let taken = Mutex::new(done.iter().map(digest).collect::<Result<HashSet<_>>>()?);
         let is_new = |digest| taken.lock().expect("nothing panics under the lock").insert(digest);
 
-        let request = draw::Request { cases, slug: SLUG, faults: FAULTS, with_hints: false };
-        runners.first().each("Drawing", waiting, |id| {
+        runners.first().each("Drawing", waiting, |&(place, id)| {
+            let pool = match self.has_points_for_each_fault() {
+                true => Pool::Dealt(draw::deal(cases, &self.secret, place)),
+                false => Pool::Any { cases, faults: FAULTS },
+            };
+            let request = draw::Request { pool, slug: SLUG, with_hints: false };
             let dice = Dice::new(&format!("{} {}", self.secret, plain_id(id)));
             self.write_paper(id, draw::draw(runners, &request, dice, is_new)?, &common)
         })?;
         Ok(())
     }
 
+    pub fn has_points_for_each_fault(&self) -> bool {
+        self.format >= 2
+    }
+
     fn write_paper(
         &self,
         id: &str,
-        Drawn { exercise, solution }: Drawn,
+        Drawn { exercise, mut solution, faults }: Drawn,
         common: &Tree,
     ) -> Result<()> {
+        self.check_is_as_handed_out(id, &exercise)?;
+        let has_rust = exercise.contains_key(&RUST.path_of(RUST.entry_file));
+        let track = if has_rust { &RUST } else { &PYTORCH };
         let mut handout = common.clone();
+        let readme = readme::of_an_exam(track, self.has_points_for_each_fault());
+        handout.insert("README.md".to_owned(), readme.into_bytes());
+        packages::lock_in(&mut handout, SLUG, has_rust)?;
+        if self.has_points_for_each_fault() {
+            solution.insert(signs::FILE.to_owned(), signs::to_text(faults)?.into_bytes());
+        }
         for (name, contents) in &exercise {
             handout.insert(format!("exercises/01_{SLUG}/{name}"), contents.clone());
         }
@@ -182,22 +194,50 @@ impl Exam {
         Ok(())
     }
 
+    /// A key that is drawn again must be that of the paper which the student has.
+    fn check_is_as_handed_out(&self, id: &str, exercise: &Tree) -> Result<()> {
+        let handed_out = self.handout(id).join(format!("exercises/01_{SLUG}"));
+        let is_of_a_starter =
+            |name: &str| LANGUAGES.iter().any(|it| name.starts_with(&it.starter_folder()));
+        let differs = |(name, drawn): (&String, &Vec<u8>)| {
+            is_of_a_starter(name)
+                && std::fs::read(handed_out.join(name)).ok().as_ref() != Some(drawn)
+        };
+        ensure!(
+            !handed_out.exists() || !exercise.iter().any(differs),
+            "the key of {id} cannot be drawn again, because the cases or the students in {FILE} have changed. \
+             Restore {} from a backup, or remove {} to give them a new paper.",
+            shown(&self.key(id)),
+            shown(&self.handout(id))
+        );
+        Ok(())
+    }
+
     /// The exercise that this student was given.
     pub fn exercise_of(&self, student: &Person) -> Result<Exercise> {
-        let path = self.key(folder_name(student));
+        self.paper(folder_name(student))
+    }
+
+    fn paper(&self, id: &str) -> Result<Exercise> {
+        let path = self.key(id);
         ensure!(
             path.is_dir(),
             "{} is missing. Run `exam` again with the same roster and folder, to finish it.",
             shown(&path)
         );
-        Ok(Exercise {
+        let mut manifest = Manifest::load(&path.join("exercise.toml"))?;
+        // A paper that states no room for buffers was tried with none, and a fault might fit into some.
+        manifest.may_keep.get_or_insert(Size(0));
+        let solution = Some(path.clone());
+        let paper = Exercise {
             number: 1,
             slug: SLUG.to_owned(),
-            manifest: Manifest::load(&path.join("exercise.toml"))?,
-            solution: Some(path.clone()),
+            manifest,
+            solution,
             path,
-            language: LANGUAGES[0],
-        })
+            language: &RUST,
+        };
+        Ok(paper.versions().remove(0))
     }
 }
 

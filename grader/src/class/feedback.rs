@@ -2,12 +2,16 @@
 
 use super::journal::Journal;
 use super::marks::{Marks, Student};
+use crate::course::Workbook;
+use crate::course::backup::{self, Backup};
 use crate::judge::Graded;
 use crate::render::report::{self, Entry};
 use crate::run::Runner;
+use analysis::render::count;
 use anyhow::{Context, Result};
+use files::shown;
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Stores the part of a page that is about one source.
 pub(super) fn keep(runner: &Runner, graded: &Graded, path: &Path) -> Result<()> {
@@ -17,7 +21,13 @@ pub(super) fn keep(runner: &Runner, graded: &Graded, path: &Path) -> Result<()> 
 }
 
 /// Returns the number of pages.
-pub(super) fn write(marks: &Marks, journal: &Journal, folder: &Path) -> Result<usize> {
+pub(super) fn write(
+    workbook: &Workbook,
+    marks: &Marks,
+    journal: &Journal,
+    folder: &Path,
+) -> Result<usize> {
+    let earlier = pages_in(folder)?;
     let mut taken = HashSet::new();
     for student in marks.students.iter().filter(|student| !student.is_absent) {
         let mut entries = Vec::new();
@@ -34,7 +44,44 @@ pub(super) fn write(marks: &Marks, journal: &Journal, folder: &Path) -> Result<u
         let page = report::feedback(&student.person.label(), &summary(student), &entries);
         files::write(&folder.join(file_name(student, &mut taken)), page)?;
     }
+    put_away_stale_pages(workbook, &earlier, &taken)?;
     Ok(taken.len())
+}
+
+fn pages_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut pages = files::entries(folder)?;
+    pages.retain(|path| {
+        path.extension().is_some_and(|ending| ending == "html")
+            && std::fs::read_to_string(path).is_ok_and(|html| report::is_feedback(&html))
+    });
+    Ok(pages)
+}
+
+/// A page of an earlier marking would be sent out with a mark that no longer holds.
+fn put_away_stale_pages(
+    workbook: &Workbook,
+    earlier: &[PathBuf],
+    written: &HashSet<String>,
+) -> Result<()> {
+    let is_stale = |page: &&PathBuf| !written.contains(&files::name_of(page).to_lowercase());
+    let stale = Vec::from_iter(earlier.iter().filter(is_stale));
+    let pages = count(stale.len(), "page");
+    // A few students who are marked by themselves, as for late work, leave their class's pages valid.
+    if 2 * written.len() < earlier.len() && !stale.is_empty() {
+        workbook
+            .note(&format!("Kept {pages} of feedback from an earlier marking, of other students."));
+        return Ok(());
+    }
+    let number = backup::next_number(&workbook.root, "feedback");
+    let backup = Backup::numbered(&workbook.root, "feedback", number);
+    stale.into_iter().try_for_each(|page| backup.take(page))?;
+    if let Some(kept) = backup.folder_if_used() {
+        workbook.note(&format!(
+            "Moved {pages} of feedback from an earlier marking to {}.",
+            shown(&kept)
+        ));
+    }
+    Ok(())
 }
 
 fn summary(student: &Student) -> Vec<String> {

@@ -15,6 +15,9 @@ use std::sync::Mutex;
 pub struct Judgement {
     pub verdict: Verdict,
     pub reason: String,
+    /// The share of the points that a run which is not fixed has earned.
+    #[serde(default)]
+    pub share: f64,
 }
 
 #[derive(Serialize, Deserialize)]

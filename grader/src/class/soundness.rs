@@ -1,6 +1,6 @@
 //! The rules that an exercise must meet before students get it. Each gives the reason why not.
 
-use crate::course::{Expected, Judged, Language, Manifest, Reference, Tolerance, table};
+use crate::course::{Costs, Expected, Judged, Language, Manifest, Reference, Tolerance, table};
 use crate::judge::training::{self, Done};
 use crate::judge::{self, Run, Standard, memory};
 use analysis::findings::{Counter, Thirds};
@@ -142,7 +142,9 @@ pub fn expected_of(seed: u64, buggy: &Run, fixed: &Run) -> Expected {
 
 /// The references that these two runs give.
 pub fn reference_of(buggy: &Run, fixed: &Run, second: Expected) -> Reference {
+    let of_starter = (!buggy.record.curve.out_of_memory).then(|| buggy.record.spending.total());
     Reference {
+        costs: Some(Costs::new(of_starter, fixed.record.spending.total())),
         buggy: buggy.record.curve.clone(),
         fixed: fixed.record.curve.clone(),
         expected: expected_of(DEFAULT_SEED, buggy, fixed),

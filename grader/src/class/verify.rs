@@ -22,9 +22,16 @@ impl Subject {
     pub fn load(exercise: Exercise, with_attempts: bool) -> Result<Self> {
         let has_attempts = exercise.attempts_file()?.exists();
         let reference = Reference::load(&exercise)?;
-        let attempts =
-            if has_attempts && with_attempts { attempts::load(&exercise)? } else { Vec::new() };
+        // Attempts are written for the starter as it now is. While that is not the recorded one,
+        // they can be neither applied to the old text nor judged by the old references.
+        let is_recorded = exercise.source()? == exercise.starter()?;
+        let can_be_tried = has_attempts && with_attempts && is_recorded;
+        let attempts = if can_be_tried { attempts::load(&exercise)? } else { Vec::new() };
         Ok(Self { exercise, reference, attempts })
+    }
+
+    pub fn has_costs(&self) -> bool {
+        self.reference.costs.is_some()
     }
 
     pub fn is_the_template(&self) -> bool {
@@ -78,7 +85,7 @@ fn program_problems(runner: &Runner, subject: &Subject) -> Result<Vec<String>> {
         let folder = exercise.language.source_folder;
         let reset = command(&format!("reset {}", exercise.slug));
         problems.push(format!(
-            "{folder}/ is not the recorded starter. Record it with `{bless}`, or undo it with `{reset}`."
+            "{folder}/ is not the recorded starter, so no attempt was tried. Record it with `{bless}`, or undo it with `{reset}`."
         ));
     }
     problems.extend(soundness::starter(&buggy, standard, exercise.language).err());
@@ -99,6 +106,7 @@ fn program_problems(runner: &Runner, subject: &Subject) -> Result<Vec<String>> {
         ("buggy.snap", table::same(&fresh.buggy, &reference.buggy)),
         ("fixed.snap", table::same(&fresh.fixed, &reference.fixed)),
         ("results.toml", soundness::results_hold(reference, &fresh, &exercise.manifest)),
+        ("costs.toml", reference.costs.is_none() || reference.costs == fresh.costs),
         ("evidence.toml", soundness::evidence_holds(reference, &fresh, stated)),
     ] {
         if !is_current {

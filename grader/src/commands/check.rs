@@ -96,7 +96,7 @@ fn next_step(workbook: &Workbook) -> Result<Line> {
             exercise.language != workbook.language || progress.status(&exercise).is_fixed()
         };
         if !workbook.exercise_on_any_track(&folder.slug).is_ok_and(is_done) {
-            return Ok(course::next_step(&folder.slug));
+            return Ok(course::next_step(&folder.slug, workbook.language));
         }
     }
     Ok(Tone::Code.line(course::ALL_DONE))

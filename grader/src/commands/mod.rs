@@ -16,7 +16,7 @@ mod solution;
 mod watch;
 mod why;
 
-use crate::course::{LastWatched, PYTORCH, RUST, Workbook, release, words};
+use crate::course::{Language, LastWatched, PYTORCH, RUST, Workbook, release, usual_track, words};
 use crate::run::Options;
 use anyhow::{Result, ensure};
 use clap::Parser;
@@ -90,21 +90,18 @@ fn settle_track(Cli { command, common }: &mut Cli) -> Result<()> {
     if names.iter().any(|name| job::is_in_an_exercise(Path::new(name))) {
         common.track.get_or_insert(&PYTORCH);
     }
+    let workbook = Workbook::find(common.workbook.as_deref(), &RUST, console::tell).ok();
+    let usual_track = workbook.as_ref().map_or(&RUST, usual_track::of);
     let is_watch_mode = command.is_none() && is_interactive();
     if is_watch_mode && common.track.is_none() {
-        let workbook = Workbook::find(common.workbook.as_deref(), &RUST, console::tell)?;
-        if let Some(last) = LastWatched::load(&workbook).filter(|last| *last.language() != RUST) {
-            // Before the note, which would otherwise be printed by both graders.
-            full::require()?;
-            console::note(&format!(
-                "On the {} track, as last time. `--track rust` goes back.",
-                last.language().title
-            ));
-            common.track = Some(last.language());
-            common.python = common.python.take().or(last.python);
-        }
+        let last = workbook.as_ref().and_then(LastWatched::load);
+        last.map(|last| resume(last, usual_track, common)).transpose()?;
     }
-    words::note_choice(common.track.unwrap_or(&RUST), common.python.as_deref());
+    if *usual_track != RUST {
+        common.track.get_or_insert(usual_track);
+    }
+    let track = common.track.unwrap_or(&RUST);
+    words::note_choice(words::Choice { track, usual_track, python: common.python.clone() });
 
     if common.track == Some(&PYTORCH) {
         ensure!(common.programs.is_none(), "`--programs` is for the Rust track");
@@ -114,6 +111,24 @@ fn settle_track(Cli { command, common }: &mut Cli) -> Result<()> {
             full::offer_pytorch()?;
         }
     }
+    Ok(())
+}
+
+/// Watch mode goes on with the track that it was last on.
+fn resume(last: LastWatched, usual_track: &Language, common: &mut Common) -> Result<()> {
+    let track = last.language();
+    if *track != RUST {
+        // Before the note, which would otherwise be printed by both graders.
+        full::require()?;
+        common.python = common.python.take().or(last.python);
+    }
+    if track != usual_track {
+        console::note(&format!(
+            "On the {} track, as last time. `--track {}` goes back.",
+            track.title, usual_track.name
+        ));
+    }
+    common.track = Some(track);
     Ok(())
 }
 

@@ -81,6 +81,13 @@ impl Backup {
         files::move_file(&path, &free.expect("the numbers never end"))
     }
 
+    /// Takes a file from anywhere, which may be on another disk.
+    pub fn take(&self, path: &Path) -> Result<()> {
+        write_format(&self.folder)?;
+        copy(path, &self.folder.join(files::name_of(path)))?;
+        fs::remove_file(path).with_context(|| format!("{} cannot be removed", shown(path)))
+    }
+
     /// Copies a file, unless it is missing, or the backup has it from before an interruption.
     pub fn copy_in(&self, name: &str) -> Result<()> {
         let (path, kept) = (self.root.join(name), self.folder.join(name));

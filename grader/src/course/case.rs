@@ -4,7 +4,7 @@
 use super::edit::{self, Edit};
 use super::manifest::Text;
 use super::toml_file;
-use super::{Language, PYTORCH, Source, Workbook};
+use super::{LANGUAGES, Language, PYTORCH, RUST, Source, Workbook};
 use anyhow::{Result, bail, ensure};
 use files::shown;
 use serde::Deserialize;
@@ -21,6 +21,9 @@ pub struct Case {
     pub name: String,
     #[serde(skip)]
     folder: PathBuf,
+    /// Those in which it is drawn.
+    #[serde(skip)]
+    pub languages: Vec<&'static Language>,
     #[serde(rename = "format")]
     _format: u32,
     /// Neither this nor the story may hint at a fault.
@@ -87,25 +90,27 @@ pub fn names(workbook: &Workbook) -> Vec<String> {
     names.filter(|name| !files::is_clutter(name)).collect()
 }
 
-/// The cases of these names. With no names, all that are written in each of these languages.
-pub fn select(
-    workbook: &Workbook,
-    wanted: &[String],
-    languages: &[&'static Language],
-) -> Result<Vec<Case>> {
-    let all = names(workbook);
-    if let Some(absent) = wanted.iter().find(|name| !all.contains(name)) {
-        bail!("there is no case {absent:?} in {FOLDER}/. It has: {}.", all.join(", "));
+/// The cases of these names. With no names, all that are written for the workbook's track, if any is.
+pub fn select(workbook: &Workbook, wanted: &[String]) -> Result<Vec<Case>> {
+    let mut chosen = names(workbook);
+    if let Some(absent) = wanted.iter().find(|name| !chosen.contains(name)) {
+        bail!("there is no case {absent:?} in {FOLDER}/. It has: {}.", chosen.join(", "));
+    }
+    let folder = |name: &str| workbook.root.join(FOLDER).join(name);
+    let has = |name: &str, language: &Language| folder(name).join(language.source_folder).is_dir();
+    if !wanted.is_empty() {
+        chosen.retain(|name| wanted.contains(name));
+    } else if chosen.iter().any(|name| has(name, workbook.language)) {
+        chosen.retain(|name| has(name, workbook.language));
     }
     let mut cases = Vec::new();
-    for name in all.into_iter().filter(|name| wanted.is_empty() || wanted.contains(name)) {
-        let folder = workbook.root.join(FOLDER).join(&name);
-        let lacked = languages.iter().find(|it| !folder.join(it.source_folder).is_dir());
-        match lacked {
-            None => cases.push(Case::load(name, folder, languages)?),
-            Some(_) if wanted.is_empty() => {}
-            Some(language) => bail!("the case {name} has no {}/", language.source_folder),
-        }
+    for name in chosen {
+        // PyTorch is needed only where it is asked for, or the case has nothing else.
+        let needed = if has(&name, &RUST) { workbook.language } else { &PYTORCH };
+        ensure!(has(&name, needed), "the case {name} has no {}/", needed.source_folder);
+        let mut languages = Vec::from(LANGUAGES);
+        languages.retain(|&it| it == needed || *it == RUST && has(&name, it));
+        cases.push(Case::load(folder(&name), languages)?);
     }
     ensure!(
         !cases.is_empty(),
@@ -115,10 +120,19 @@ pub fn select(
 }
 
 impl Case {
-    fn load(name: String, folder: PathBuf, languages: &[&'static Language]) -> Result<Self> {
-        let case =
-            Self { name, folder: folder.clone(), ..toml_file::read_toml(&folder.join(FILE))? };
-        let path = shown(&folder.join(FILE));
+    fn load(folder: PathBuf, languages: Vec<&'static Language>) -> Result<Self> {
+        let file = folder.join(FILE);
+        let name = files::name_of(&folder);
+        let mut case = Self { name, folder, languages, ..toml_file::read_toml(&file)? };
+        // With one program, `edit` can only mean that one.
+        if !case.languages.contains(&&RUST) {
+            for change in case.faults.iter_mut().chain(&mut case.changes) {
+                if change.pytorch.is_empty() {
+                    change.pytorch = std::mem::take(&mut change.edit);
+                }
+            }
+        }
+        let path = shown(&file);
         for (name, Range { from, to, step }) in &case.sizes {
             ensure!(
                 from <= to && *step > 0,
@@ -134,7 +148,7 @@ impl Case {
         }
         // Every draw has to fit, so each fault must with all of the changes, and with none.
         let smallest = vec![0; case.sizes.len()];
-        for language in languages {
+        for language in &case.languages {
             let plain = case.program(language, &smallest)?;
             for change in &case.changes {
                 case.changed(&plain, &[change])?;
@@ -163,6 +177,15 @@ impl Case {
         Ok(source)
     }
 
+    /// Whether these faults apply together, on the tracks that are not drawn too. So a seed gives
+    /// the same draw whatever the track.
+    pub fn can_have(&self, sizes: &[u64], changes: &[&Change], faults: &[&Change]) -> bool {
+        LANGUAGES.into_iter().all(|language| {
+            let healthy = self.program(language, sizes).and_then(|it| self.changed(&it, changes));
+            healthy.ok().is_none_or(|healthy| self.changed(&healthy, faults).is_ok())
+        })
+    }
+
     /// A program with these faults or changes made to it.
     pub fn changed(&self, program: &Source, changes: &[&Change]) -> Result<Source> {
         let path = self.folder.join(FILE);
@@ -189,7 +212,9 @@ fn set_constant(source: &mut Source, name: &str, value: u64) -> usize {
     let mut set = |line: &str| {
         let (left, right) = line.split_once('=')?;
         let rest = right.trim_start().trim_start_matches(|c: char| c.is_ascii_digit() || c == '_');
-        let is_a_number = rest.len() < right.trim_start().len() && [";", ""].contains(&rest.trim());
+        let before_a_comment = rest.split('#').next()?.split("//").next()?;
+        let is_a_number =
+            rest.len() < right.trim_start().len() && [";", ""].contains(&before_a_comment.trim());
         (is_a_number && left.split([' ', ':']).any(|word| word == name)).then(|| {
             times += 1;
             format!("{left}= {value}{rest}")

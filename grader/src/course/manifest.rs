@@ -30,6 +30,10 @@ pub struct Manifest {
     pub solution_grows: bool,
     #[serde(default)]
     pub tolerance: Tolerance,
+    /// The bytes that a fix may keep in a bounded buffer or cache, in place of the judge's own limit.
+    pub may_keep: Option<Size>,
+    #[serde(default)]
+    pub costs: Allowances,
     pub pytorch: Option<Wording>,
 }
 
@@ -51,6 +55,19 @@ pub struct Tolerance {
     /// How far off the first gradient, and the parameters' change, may be.
     #[serde(default, deserialize_with = "share")]
     pub training: Option<f64>,
+}
+
+/// What a fix may spend, each in place of the judge's own limit.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Allowances {
+    /// These three are multiples of the starter's.
+    pub arithmetic: Option<Multiple>,
+    pub least_arithmetic: Option<Fraction>,
+    pub products: Option<Multiple>,
+    /// These two are on top of the starter's or the solution's, whichever is more.
+    pub extra_traffic: Option<Size>,
+    pub extra_host_peak: Option<Size>,
 }
 
 fn share<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
@@ -113,6 +130,12 @@ checked!(
     |share| share > 0.0 && share <= 0.25,
     "expected a share above 0 and up to 0.25, as in 0.02 for 2%"
 );
+checked!(
+    Multiple(f64),
+    |times| times >= 1.0,
+    "expected a multiple of 1 or more, as in 1.5 for half as much again"
+);
+checked!(Fraction(f64), |share| (0.0..=1.0).contains(&share), "expected a share from 0 to 1");
 checked!(Minutes(i64), |minutes| minutes > 0, "expected a whole number of minutes above zero");
 checked!(
     Devices(Vec<Size>),

@@ -21,6 +21,7 @@ pub mod shipped;
 mod source;
 pub mod table;
 pub mod toml_file;
+pub mod usual_track;
 pub mod words;
 mod workbook;
 
@@ -29,6 +30,6 @@ pub use language::{LANGUAGES, LOCK_FILE, Language, PACKAGE_FILE, PYTORCH, RUST};
 pub use last_watched::LastWatched;
 pub use manifest::{Judged, Manifest, Tolerance};
 pub use progress::{Progress, Status};
-pub use reference::{Expected, Reference};
+pub use reference::{Costs, Expected, Reference};
 pub use source::{MAX_BYTES as MAX_SOURCE_BYTES, Source};
 pub use workbook::{HANDOUT_LEDGER, Workbook, parse_name};

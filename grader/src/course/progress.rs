@@ -5,7 +5,7 @@ use super::toml_file;
 use super::toml_file::{FORMAT, NewerFormat};
 use super::words::command;
 use super::workbook::STATE_FOLDER;
-use super::{Exercise, Language, Source, Tolerance, Workbook};
+use super::{Exercise, Language, Manifest, Source, Tolerance, Workbook};
 use analysis::findings::Verdict;
 use anyhow::Result;
 use files::shown;
@@ -27,6 +27,8 @@ struct Entry {
     verdict: Option<Verdict>,
     /// Names the source and the references that the verdict is of.
     of: Option<String>,
+    /// Names the limits on costs and on bounded buffers that it is of.
+    limits: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,6 +72,13 @@ fn subject(exercise: &Exercise, source: &Source) -> String {
     }
     let parts =
         [source.digest(), rules, text("buggy.snap"), text("fixed.snap"), text("results.toml")];
+    files::digest(parts.iter().map(String::as_bytes))
+}
+
+fn limits(exercise: &Exercise) -> String {
+    let Manifest { costs, may_keep, .. } = &exercise.manifest;
+    let recorded = files::read_text(&exercise.reference_folder().join("costs.toml"));
+    let parts = [format!("{costs:?} {may_keep:?}"), recorded.unwrap_or_default()];
     files::digest(parts.iter().map(String::as_bytes))
 }
 
@@ -128,6 +137,7 @@ impl Progress {
         Self::update(workbook, &exercise.slug, |entry| {
             entry.verdict = Some(verdict);
             entry.of = of;
+            entry.limits = Some(limits(exercise));
         })
     }
 
@@ -136,12 +146,18 @@ impl Progress {
     }
 
     pub fn status(&self, exercise: &Exercise) -> Status {
-        let Some(Entry { verdict: Some(verdict), of, .. }) = self.exercises.get(&exercise.slug)
+        let Some(Entry { verdict: Some(verdict), of, limits: judged_by, .. }) =
+            self.exercises.get(&exercise.slug)
         else {
             return Status::NotRun;
         };
         let now = exercise.source().ok().map(|source| subject(exercise, &source));
-        if now.is_some() && now == *of { Status::Judged(*verdict) } else { Status::Changed }
+        let has_its_limits = judged_by.as_ref().is_none_or(|it| *it == limits(exercise));
+        if now.is_some() && now == *of && has_its_limits {
+            Status::Judged(*verdict)
+        } else {
+            Status::Changed
+        }
     }
 }
 

@@ -1,5 +1,5 @@
-//! An exercise's `reference/` folder: the two snapshots, the expected results and the further
-//! evidence that they were worked for.
+//! An exercise's `reference/` folder: the two snapshots, the expected results, the further
+//! evidence that they were worked for, and what that work costs.
 //!
 //! The snapshots are in insta's format, but are read here, so no `INSTA_*` variable can matter.
 
@@ -9,7 +9,7 @@ use super::words::bare_command;
 use super::{Exercise, table};
 use anyhow::{Result, anyhow, bail, ensure};
 use files::shown;
-use record::{ACCOUNTING, Curve, DEFAULT_SEED, Fingerprint, Training, Work};
+use record::{ACCOUNTING, Cost, Curve, DEFAULT_SEED, Fingerprint, Training, Work};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 
@@ -22,6 +22,24 @@ pub struct Reference {
     pub expected: Expected,
     /// The same for a seed that gives other results.
     pub second: Expected,
+    /// Without these, costs are not judged.
+    pub costs: Option<Costs>,
+}
+
+/// `costs.toml`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Costs {
+    format: u32,
+    /// `None` if it runs out of memory, and so does only some of the work.
+    pub starter: Option<Cost>,
+    pub solution: Cost,
+}
+
+impl Costs {
+    pub fn new(starter: Option<Cost>, solution: Cost) -> Self {
+        Self { format: FORMAT, starter, solution }
+    }
 }
 
 /// What a fix must compute with one seed.
@@ -65,7 +83,8 @@ struct Curves {
 }
 
 impl Reference {
-    pub const FILES: [&str; 4] = ["buggy.snap", "fixed.snap", "results.toml", "evidence.toml"];
+    pub const FILES: [&str; 5] =
+        ["buggy.snap", "fixed.snap", "results.toml", "costs.toml", "evidence.toml"];
 
     pub fn load(exercise: &Exercise) -> Result<Self> {
         Self::read(exercise).map_err(|error| match Self::ensure_current(exercise) {
@@ -141,7 +160,9 @@ impl Reference {
             }
         }
         let expected = Expected { seed: DEFAULT_SEED, training, work };
-        Ok(Self { buggy, fixed, expected, second: second_seed })
+        let costs_path = folder.join("costs.toml");
+        let costs = costs_path.exists().then(|| toml_file::read_toml(&costs_path)).transpose()?;
+        Ok(Self { buggy, fixed, expected, second: second_seed, costs })
     }
 
     /// The same curves, with what another seed must give.
@@ -166,12 +187,16 @@ impl Reference {
             work,
             second_seed: self.second.rounded(),
         };
-        Ok(vec![
+        let mut files = vec![
             ("buggy.snap", format!("{SNAPSHOT_HEADER}{}", table::write(&self.buggy))),
             ("fixed.snap", format!("{SNAPSHOT_HEADER}{}", table::write(&self.fixed))),
             ("results.toml", toml::to_string(&results)?),
-            ("evidence.toml", toml::to_string(&evidence)?),
-        ])
+        ];
+        if let Some(costs) = &self.costs {
+            files.push(("costs.toml", toml::to_string(costs)?));
+        }
+        files.push(("evidence.toml", toml::to_string(&evidence)?));
+        Ok(files)
     }
 }
 

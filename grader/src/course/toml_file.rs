@@ -17,18 +17,23 @@ impl std::fmt::Display for NewerFormat {
 
 impl std::error::Error for NewerFormat {}
 
-/// The version of every TOML format so far.
+/// The version of every TOML format that has no later one.
 pub const FORMAT: u32 = 1;
 
 /// A TOML file that begins with `format = 1`. An error names the file and the line.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    read_up_to(path, FORMAT)
+}
+
+/// The same for a file of any format from 1 to `newest`.
+pub fn read_up_to<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<T> {
     let text = read_text(path)?;
-    check_format(path, &text)?;
+    check_format(path, &text, newest)?;
     toml::from_str(&text).map_err(|error| toml_error(path, &text, &error))
 }
 
 /// This comes first: the keys of a newer format would otherwise look misspelt.
-fn check_format(path: &Path, text: &str) -> Result<()> {
+fn check_format(path: &Path, text: &str, newest: u32) -> Result<()> {
     #[derive(serde::Deserialize)]
     struct Versioned {
         format: Option<toml::Spanned<u32>>,
@@ -36,14 +41,14 @@ fn check_format(path: &Path, text: &str) -> Result<()> {
     let Versioned { format } =
         toml::from_str(text).map_err(|error| toml_error(path, text, &error))?;
     let Some(format) = format else {
-        bail!("{}, line 1: expected `format = {FORMAT}`", shown(path))
+        bail!("{}, line 1: expected `format = {newest}`", shown(path))
     };
     let place = format!("{}, line {}", shown(path), line_of(text, format.span().start));
     match format.into_inner() {
-        FORMAT => Ok(()),
-        0 => bail!("{place}: expected `format = {FORMAT}`"),
+        0 => bail!("{place}: expected `format = {newest}`"),
+        known if known <= newest => Ok(()),
         newer => bail!(NewerFormat(format!(
-            "{place}: format {newer} is newer than this grader, which reads format {FORMAT}; update the grader"
+            "{place}: format {newer} is newer than this grader, which reads format {newest}; update the grader"
         ))),
     }
 }

@@ -5,10 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 /// What `--track` and `--python` said. Every command that a message suggests has to say it again.
-static CHOICE: OnceLock<(&Language, Option<PathBuf>)> = OnceLock::new();
+static CHOICE: OnceLock<Choice> = OnceLock::new();
 
-pub fn note_choice(language: &'static Language, python: Option<&Path>) {
-    let _ = CHOICE.set((language, python.map(Path::to_owned)));
+pub struct Choice {
+    pub track: &'static Language,
+    /// The workbook's own, for which no `--track` is needed.
+    pub usual_track: &'static Language,
+    pub python: Option<PathBuf>,
+}
+
+pub fn note_choice(choice: Choice) {
+    let _ = CHOICE.set(choice);
 }
 
 /// What a user types before a subcommand. This form works in every workbook.
@@ -21,16 +28,17 @@ pub fn bare_command(arguments: &str) -> String {
 
 /// The same, for the track that the user is on.
 pub fn command(arguments: &str) -> String {
-    command_in(CHOICE.get().map_or(&RUST, |(language, _)| language), arguments)
+    command_in(CHOICE.get().map_or(&RUST, |choice| choice.track), arguments)
 }
 
 pub fn command_in(language: &Language, arguments: &str) -> String {
     let mut command = bare_command(arguments);
-    if *language != RUST {
+    let choice = CHOICE.get();
+    if language != choice.map_or(&RUST, |choice| choice.usual_track) {
         command += &format!(" --track {}", language.name);
-        if let Some((_, Some(python))) = CHOICE.get() {
-            command += &format!(" --python {}", quoted(python));
-        }
+    }
+    if let Some(python) = choice.and_then(|it| it.python.as_ref()).filter(|_| *language != RUST) {
+        command += &format!(" --python {}", quoted(python));
     }
     command
 }

@@ -71,7 +71,8 @@ impl Example {
         );
         let Record { training, work, .. } = run(flat()).record;
         let expected = Expected { seed: 0, training, work: work.unwrap_or_default() };
-        let reference = Reference { buggy, fixed: flat(), second: expected.clone(), expected };
+        let reference =
+            Reference { buggy, fixed: flat(), second: expected.clone(), expected, costs: None };
         Self { reference, manifest: toml::from_str(&manifest).unwrap() }
     }
 

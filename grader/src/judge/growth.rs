@@ -1,6 +1,7 @@
 //! The rules for growth: steady growth, and growth that is cleared now and then.
 
 use super::Standard;
+use super::bounded::Pile;
 use super::memory::{budget, exact_counters};
 use crate::course::Judged;
 use analysis::findings::{Climb, Counter, Finding, Measure, Thirds, Verdict};
@@ -54,7 +55,14 @@ struct Rule<'a> {
 
 impl Rule<'_> {
     fn finding(&self, curve: &Curve) -> Option<Finding> {
-        self.steady_growth(curve).or_else(|| self.climbs(curve))
+        // Only bytes can be a buffer: a graph that is kept is a fault at any size.
+        let pile = (self.counter == Counter::Requested)
+            .then(|| Pile::of(curve, self.device, self.standard));
+        let growth =
+            self.steady_growth(curve).filter(|_| !pile.as_ref().is_some_and(Pile::excuses_growth));
+        growth.or_else(|| {
+            self.climbs(curve).filter(|_| !pile.as_ref().is_some_and(Pile::excuses_climbs))
+        })
     }
 
     fn subject(&self) -> String {

@@ -1,7 +1,7 @@
 //! The rules for what is left behind and for peaks.
 
-use super::{Standard, growth};
-use crate::course::{Judged, Reference};
+use super::{Standard, bounded, growth};
+use crate::course::Judged;
 use analysis::findings::{Counter, Finding, Measure, Verdict};
 use record::Curve;
 
@@ -13,19 +13,23 @@ pub fn exact_counters(devices: usize) -> impl Iterator<Item = (Counter, usize)> 
 /// All that is wrong with the curve of a run that finished.
 pub fn findings(curve: &Curve, standard: Standard<'_>) -> Vec<Finding> {
     let mut findings = growth::findings(curve, standard);
-    findings.extend(left_behind(curve, standard.reference));
+    findings.extend(left_behind(curve, standard));
     findings.extend(peaks(curve, standard));
     findings
 }
 
-fn left_behind(curve: &Curve, reference: &Reference) -> Vec<Finding> {
-    let Some((own, fixed)) = curve.end.as_ref().zip(reference.fixed.end.as_ref()) else {
+fn left_behind(curve: &Curve, standard: Standard<'_>) -> Vec<Finding> {
+    let Some((own, fixed)) = curve.end.as_ref().zip(standard.reference.fixed.end.as_ref()) else {
         return Vec::new();
     };
     let devices = fixed.devices.len();
     let judge = |(counter, device): (Counter, usize)| {
         let figure = counter.level(own, device) as f64;
-        let limit = counter.level(fixed, device) as f64;
+        let room = match counter {
+            Counter::Requested => bounded::room_at_the_end(device, standard),
+            _ => 0,
+        };
+        let limit = (counter.level(fixed, device) + room) as f64;
         let subject = counter.subject(device, devices);
         let left = counter.format(figure);
         let message = format!(

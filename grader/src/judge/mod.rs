@@ -1,5 +1,7 @@
 //! From a run to findings and a verdict. These are pure functions, and none knows an exercise.
 
+mod bounded;
+pub mod costs;
 #[cfg(test)]
 pub mod examples;
 mod fingerprints;
@@ -45,6 +47,7 @@ pub fn findings(run: &Run, standard: Option<Standard<'_>>) -> Vec<Finding> {
     // With steps missing, other numbers are bound to differ, and saying so would add nothing.
     if did_the_work {
         findings.extend(training::differences(own, expected, standard.manifest.tolerance));
+        findings.extend(costs::findings(&run.record.spending, standard));
     }
     findings
 }
@@ -123,6 +126,14 @@ impl Graded {
 
     pub fn curve(&self) -> &record::Curve {
         &self.run.record.curve
+    }
+
+    /// What the run has spent; nothing, unless it has finished.
+    pub fn prices(&self) -> Vec<costs::Price> {
+        match self.run.outcome {
+            Outcome::Finished => costs::prices(&self.run.record.spending, self.standard()),
+            _ => Vec::new(),
+        }
     }
 
     pub fn verdict(&self) -> Verdict {

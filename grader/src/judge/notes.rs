@@ -14,18 +14,24 @@ pub fn notes(run: &Run, findings: &[Finding], standard: Standard<'_>) -> Vec<Str
     } else if curve.out_of_memory {
         gets_further(curve, standard)
     } else if findings.iter().all(|finding| finding.verdict.is_about_the_curve()) {
-        excess_removed(curve, standard)
+        excess_removed(curve, findings, standard)
     } else {
         None
     };
     Vec::from_iter(note)
 }
 
-/// By the measure that the starter fails on.
-fn excess_removed(curve: &Curve, standard: Standard<'_>) -> Option<String> {
+/// By the measure that the starter fails on. It is said only of a run that still fails by that
+/// measure, since a share of anything else would read as praise for what is wrong.
+fn excess_removed(curve: &Curve, findings: &[Finding], standard: Standard<'_>) -> Option<String> {
     let reference = standard.reference;
     let of_starter = memory::findings(&reference.buggy, standard);
     let (finding, Measure { counter, device, .. }) = Finding::first_measured(&of_starter)?;
+    let is_the_same = |own: &Finding| {
+        own.verdict == finding.verdict
+            && own.measure.is_some_and(|it| (it.counter, it.device) == (counter, device))
+    };
+    findings.iter().find(|own| is_the_same(own))?;
     let height = |curve: &Curve| match finding.verdict {
         Verdict::Grows => curve.samples.iter().map(|sample| counter.level(sample, device)).max(),
         Verdict::LeftBehind => curve.end.as_ref().map(|end| counter.level(end, device)),
@@ -33,15 +39,12 @@ fn excess_removed(curve: &Curve, standard: Standard<'_>) -> Option<String> {
     };
     let buggy = height(&reference.buggy)? as f64;
     let excess = buggy - height(&reference.fixed)? as f64;
-    let removed = (buggy - height(curve)? as f64).min(excess);
+    let removed = buggy - height(curve)? as f64;
     // A starter that ran out of memory never showed its whole excess.
-    if reference.buggy.out_of_memory || excess <= 0.0 || removed < NOTICEABLE * excess {
+    if reference.buggy.out_of_memory || !(NOTICEABLE * excess..excess).contains(&removed) {
         return None;
     }
     let whole = counter.format(excess);
-    if removed == excess {
-        return Some(format!("This removes all of the starter's excess of {whole}."));
-    }
     let share = (100.0 * removed / excess).round().min(99.0);
     Some(format!(
         "This removes {share}% of the starter's excess: {} of {whole}.",

@@ -1,7 +1,9 @@
 use super::examples::*;
 use super::{Focus, Outcome, Run, findings, memory, notes};
+use crate::course::Costs;
 use analysis::findings::Counter;
 use analysis::findings::Verdict::{self, *};
+use record::{Cost, LineCost, Place};
 
 fn verdicts(example: &Example, run: &Run) -> Vec<Verdict> {
     example.findings(run).iter().map(|finding| finding.verdict).collect()
@@ -46,7 +48,7 @@ fn the_budget_comes_from_the_manifest_the_capacity_or_the_two_peaks() {
 
 #[test]
 fn bytes_or_nodes_at_the_end_are_left_behind() {
-    for end in [sample(4), record::Sample { nodes: 1, ..sample(0) }] {
+    for end in [sample(1025), record::Sample { nodes: 1, ..sample(0) }] {
         let curve = record::Curve { end: Some(end), ..flat() };
         assert_eq!(verdicts(&a_leak(), &run(curve)), [LeftBehind]);
     }
@@ -166,4 +168,84 @@ fn a_half_fix_is_told_its_share_and_the_starter_is_not() {
         ["This removes 75% of the starter's excess: 9 MiB of 12 MiB."]
     );
     assert!(notes_on(run(leaking())).is_empty() && notes_on(run(flat())).is_empty());
+}
+
+#[test]
+fn a_run_that_fails_by_another_measure_is_not_told_that_the_excess_is_gone() {
+    let example = a_leak();
+    let left = run(record::Curve { end: Some(sample(2 * MIB)), ..flat() });
+    let found = example.findings(&left);
+    assert_eq!(found[0].verdict, LeftBehind);
+    assert!(notes::notes(&left, &found, example.standard()).is_empty());
+}
+
+#[test]
+fn a_few_numbers_may_wait_in_a_list_or_a_queue_unless_they_are_the_bug() {
+    let with = |numbers: fn(u64) -> u64| run(curve(|step| 10 * MIB + 4 * numbers(step)));
+    let tiny_leak = Example::new(curve(|step| 10 * MIB + 4 * step), "");
+    assert_eq!(verdicts(&tiny_leak, &with(|step| step % 4)), []);
+    assert_eq!(verdicts(&a_leak(), &with(|step| step.min(9))), []);
+    // Half of the starter's own pile, and a list that gains one number with every epoch.
+    assert_eq!(verdicts(&tiny_leak, &with(|step| step % 8)), [Grows]);
+    assert_eq!(verdicts(&a_leak(), &with(|step| step % 4 + step / 4)), [Grows]);
+
+    let leaving = |bytes| record::Curve { end: Some(sample(bytes)), ..flat() };
+    assert_eq!(verdicts(&a_leak(), &run(leaving(40))), []);
+    assert_eq!(verdicts(&Example::new(leaving(40), ""), &run(leaving(40))), [LeftBehind]);
+}
+
+#[test]
+fn a_cache_may_keep_one_entry_and_the_manifest_may_allow_more() {
+    let entry = |step: u64| 4096 * step;
+    // A global cache of the latest entries, each of which is larger than the last.
+    let cache = |entries: u64| {
+        let held =
+            move |step: u64| (step.saturating_sub(entries) + 1..=step).map(entry).sum::<u64>();
+        record::Curve { end: Some(sample(held(STEPS))), ..curve(|step| 10 * MIB + held(step)) }
+    };
+    let example = Example::new(cache(STEPS), "");
+    assert_eq!(verdicts(&example, &run(cache(1))), []);
+    assert_eq!(verdicts(&example, &run(cache(2))), [Grows, LeftBehind]);
+
+    let two_entries = run(record::Curve { end: Some(sample(2 * entry(STEPS))), ..flat() });
+    assert_eq!(verdicts(&example, &two_entries), [LeftBehind]);
+    assert_eq!(verdicts(&Example::new(cache(STEPS), "may_keep = '96 KiB'"), &two_entries), []);
+    let strict = Example::new(cache(STEPS), "may_keep = 0");
+    assert_eq!(verdicts(&strict, &run(cache(1))), [Grows, LeftBehind]);
+}
+
+const USUAL: Cost = Cost { multiplications: 1000, products: 10, traffic: MIB, host_peak: MIB };
+
+/// For a flat run that spends all this on one line.
+fn findings_at(cost: Cost, settings: &str) -> Vec<(Verdict, String)> {
+    let mut example = Example::new(leaking(), settings);
+    example.reference.costs = Some(Costs::new(Some(USUAL), USUAL));
+    let mut run = run(flat());
+    let places = [("a.py", 3), ("b.py", 7)].map(|(file, line)| Place { file: file.into(), line });
+    run.record.spending.lines = vec![LineCost { places: places.into(), cost }];
+    example.findings(&run).into_iter().map(|it| (it.verdict, it.message)).collect()
+}
+
+#[test]
+fn each_cost_may_reach_its_budget_and_not_pass_it() {
+    let most = Cost { multiplications: 1500, products: 40, traffic: 21 * MIB, host_peak: 11 * MIB };
+    assert_eq!(findings_at(most, ""), []);
+    for (cost, words, allowance) in [
+        (Cost { multiplications: 2000, ..most }, "2.00 times the arithmetic", "arithmetic = 2"),
+        (Cost { products: 41, ..most }, "budget for products is 4.00 times", "products = 4.1"),
+        (Cost { traffic: 22 * MIB, ..most }, "1 MiB too much", "extra_traffic = '21 MiB'"),
+        (Cost { host_peak: 12 * MIB, ..most }, "host's peak is 11 MiB", "extra_host_peak = '11M'"),
+    ] {
+        let [(TooCostly, message)] = &findings_at(cost, "")[..] else { panic!("{cost:?}") };
+        assert!(message.contains(words) && message.ends_with("a.py:3, called from b.py:7."));
+        assert_eq!(findings_at(cost, &format!("[costs]\n{allowance}")), []);
+    }
+}
+
+#[test]
+fn far_less_arithmetic_is_work_left_out() {
+    let doing = |multiplications| Cost { multiplications, ..USUAL };
+    assert_eq!(findings_at(doing(250), ""), []);
+    assert_eq!(findings_at(doing(249), "")[0].0, WrongResults);
+    assert_eq!(findings_at(doing(249), "[costs]\nleast_arithmetic = 0"), []);
 }

@@ -1,7 +1,7 @@
 //! The course as a whole: its list of exercises, its verdicts, and its hints.
 
-use crate::course::words::command;
-use crate::course::{Exercise, Status};
+use crate::course::words::{command, command_in};
+use crate::course::{Exercise, Language, Status};
 use crate::judge::Graded;
 use analysis::render::{Line, Tone, blank};
 
@@ -43,7 +43,7 @@ pub fn list(exercises: &[Exercise], statuses: &[Status]) -> Vec<Line> {
     let fixed = statuses.iter().filter(|status| status.is_fixed()).count();
     lines.extend([blank(), score(fixed, exercises.len())]);
     if let Some(next) = statuses.iter().position(|status| !status.is_fixed()) {
-        lines.push(next_step(&exercises[next].slug));
+        lines.push(next_step(&exercises[next].slug, exercises[next].language));
     }
     lines
 }
@@ -69,8 +69,8 @@ fn score(fixed: usize, total: usize) -> Line {
     Tone::Heading.line(format!("{fixed} of {total} fixed"))
 }
 
-pub fn next_step(slug: &str) -> Line {
-    Tone::Code.line(format!("Next   {}", command(&format!("check {slug}"))))
+pub fn next_step(slug: &str, language: &Language) -> Line {
+    Tone::Code.line(format!("Next   {}", command_in(language, &format!("check {slug}"))))
 }
 
 /// The first `seen` hints, of which the last is new.

@@ -1,7 +1,8 @@
 //! What `--json` prints. Programs rely on these fields, so they may be added to and never changed.
 
-use super::why;
+use super::{price, why};
 use crate::course::{Exercise, Status};
+use crate::judge::costs::Price;
 use crate::judge::{Graded, memory};
 use analysis::findings::Counter;
 use analysis::render::Line;
@@ -35,6 +36,9 @@ fn checked(graded: &Graded) -> Value {
         let of = |counter| memory::budget(counter, device, graded.standard());
         json!({ "allocated": of(Counter::Allocated), "reserved": of(Counter::Reserved) })
     };
+    let cost = |Price { kind, spent, base, budget }| {
+        (kind.name().to_owned(), json!({ "spent": spent, "base": base, "budget": budget }))
+    };
     json!({
         "name": exercise.slug,
         "number": exercise.number,
@@ -42,6 +46,8 @@ fn checked(graded: &Graded) -> Value {
         "findings": findings,
         "notes": graded.notes,
         "budgets": (0..exercise.manifest.device_count()).map(budgets).collect::<Vec<_>>(),
+        "costs": serde_json::Map::from_iter(graded.prices().into_iter().map(cost)),
+        "price": price::sentence(graded),
         "curve": run.record.curve,
         "results": run.record.training.results,
         "output": run.output,

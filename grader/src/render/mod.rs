@@ -6,6 +6,7 @@ pub mod course;
 pub mod diff;
 pub mod json;
 pub mod plot;
+pub mod price;
 #[cfg(feature = "full")]
 pub mod report;
 pub mod verdict;

@@ -2,16 +2,21 @@
 
 use crate::course::Manifest;
 use crate::judge::{Focus, Graded};
-use analysis::findings::Counter;
+use analysis::findings::{Counter, Finding, Measure, Verdict};
 use analysis::render::svg::{Death, Pen, Series};
 use analysis::render::{Line, Tone};
-use record::chart::{Chart, Panel};
+use record::chart::{self, Chart, Panel};
 use record::{Curve, Sample};
+
+/// A difference of less than one of so many rows cannot be seen.
+const ROWS_OF_A_PLOT: u64 = 8;
 
 /// `allocated`, or `allocated on device 1`.
 pub fn title(focus: Focus, manifest: &Manifest) -> String {
     match focus.counter {
-        Counter::Allocated | Counter::Reserved if manifest.device_count() > 1 => {
+        Counter::Requested | Counter::Allocated | Counter::Reserved
+            if manifest.device_count() > 1 =>
+        {
             format!("{} on device {}", focus.counter.name(), focus.device)
         }
         _ => focus.counter.name().to_owned(),
@@ -48,10 +53,74 @@ fn death(Focus { counter, device, peaks }: Focus, curve: &Curve) -> Option<Death
     })
 }
 
-/// The student's curve beside the fixed one. It takes `rows` lines and four more.
-pub fn lines(graded: &Graded, width: usize, rows: usize) -> Vec<Line> {
+/// What a run has more than the solution, at each sample.
+pub struct CloseUp {
+    pub title: String,
+    pub is_in_bytes: bool,
+    pub panel: Panel,
+}
+
+/// For a leak that is too small to be seen beside the rest of the curve.
+pub fn close_up(graded: &Graded) -> Option<CloseUp> {
+    let (finding, Measure { counter, device, .. }) = Finding::first_measured(&graded.findings)?;
     let focus = graded.focus();
-    let chart = Chart {
+    if focus.peaks || counter == Counter::HostHeap {
+        return None;
+    }
+    let curves = [graded.curve(), &graded.reference.fixed];
+    let usual = curves.map(|curve| panel(focus, "", curve));
+    let (bottom, top) = chart::range(&usual, None);
+    let drawn = excess(&usual, bottom);
+    let seen = match finding.verdict {
+        Verdict::LeftBehind => drawn.end?.0,
+        _ => drawn.levels.iter().skip(1).max()? - drawn.levels.iter().skip(1).min()?,
+    };
+    (seen * ROWS_OF_A_PLOT < top - bottom).then(|| {
+        // Requested bytes, since the sizes of blocks jitter by more than such a leak.
+        let exact = Focus { counter, device, peaks: false };
+        CloseUp {
+            title: format!("{} above the solution", title(exact, &graded.exercise.manifest)),
+            is_in_bytes: counter.is_in_bytes(),
+            panel: excess(&curves.map(|curve| panel(exact, "", curve)), 0),
+        }
+    })
+}
+
+/// How far the first is above the second, on an axis that begins at `bottom`.
+fn excess([own, fixed]: &[Panel; 2], bottom: u64) -> Panel {
+    let gap = |own: u64, fixed: u64| own.saturating_sub(fixed.max(bottom));
+    Panel {
+        title: "yours, less the fixed curve".to_owned(),
+        levels: own
+            .levels
+            .iter()
+            .zip(&fixed.levels)
+            .map(|(&own, &fixed)| gap(own, fixed))
+            .collect(),
+        peaks: Vec::new(),
+        end: own.end.zip(fixed.end).map(|(own, fixed)| (gap(own.0, fixed.0), 0)),
+    }
+}
+
+/// The student's curve beside the fixed one, or a close-up. It takes `rows` lines and four more.
+pub fn lines(graded: &Graded, width: usize, rows: usize) -> Vec<Line> {
+    let chart = match close_up(graded) {
+        Some(CloseUp { title, is_in_bytes, panel }) => Chart {
+            counter: title,
+            bytes: is_in_bytes,
+            panels: vec![panel],
+            budget: None,
+            duration: None,
+        },
+        None => side_by_side(graded),
+    };
+    let drawing = chart.lines(width, rows).into_iter().map(|line| Tone::Plain.line(line));
+    drawing.chain([Tone::Faint.line(chart.legend())]).collect()
+}
+
+fn side_by_side(graded: &Graded) -> Chart {
+    let focus = graded.focus();
+    Chart {
         counter: title(focus, &graded.exercise.manifest),
         bytes: focus.counter.is_in_bytes(),
         panels: vec![
@@ -60,7 +129,5 @@ pub fn lines(graded: &Graded, width: usize, rows: usize) -> Vec<Line> {
         ],
         budget: focus.budget(graded.standard()),
         duration: None,
-    };
-    let drawing = chart.lines(width, rows).into_iter().map(|line| Tone::Plain.line(line));
-    drawing.chain([Tone::Faint.line(chart.legend())]).collect()
+    }
 }

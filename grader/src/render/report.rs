@@ -1,16 +1,18 @@
 //! Exercises as one HTML page: a report, or a student's feedback.
 
 use super::why;
-use super::{plot, verdict};
+use super::{plot, price, verdict};
 use crate::judge::{Focus, Graded};
-use analysis::findings::Counter;
+use analysis::findings::{Counter, Verdict};
 use analysis::render::html::{document, holders, preformatted, segment_map};
-use analysis::render::markup::escape;
+use analysis::render::markup::{escape, with_code};
 use analysis::render::svg;
 use analysis::render::why::Room;
 use analysis::why::Explanation;
 use record::Curve;
 use serde::{Deserialize, Serialize};
+
+const FEEDBACK: &str = "Feedback for";
 
 /// One exercise's part of the page.
 #[derive(Serialize, Deserialize)]
@@ -35,7 +37,7 @@ impl Entry {
 
     pub fn without_a_run(name: &str, reason: &str) -> Self {
         let cells =
-            format!("<td>{}</td><td class=\"reason\">{}</td>", escape(name), escape(reason));
+            format!("<td>{}</td><td class=\"reason\">{}</td>", escape(name), with_code(reason));
         Self { is_fixed: false, cells, section: String::new() }
     }
 
@@ -57,11 +59,17 @@ pub fn page(entries: &[Entry], device: &str) -> String {
 
 /// For one student. Each entry has its points.
 pub fn feedback(student: &str, summary: &[String], entries: &[Entry]) -> String {
-    let summary: String = summary.iter().map(|line| format!("<p>{}</p>\n", escape(line))).collect();
+    let summary: String =
+        summary.iter().map(|line| format!("<p>{}</p>\n", with_code(line))).collect();
     document(
-        &format!("Feedback for {student}"),
+        &format!("{FEEDBACK} {student}"),
         &(summary + &index_and_sections(entries, "<th>Points</th>")),
     )
+}
+
+/// Whether this is a page that [`feedback`] has made.
+pub fn is_feedback(html: &str) -> bool {
+    html.contains(&format!("<main id=\"top\">\n<h1>{FEEDBACK} "))
 }
 
 fn index_and_sections(entries: &[Entry], more_headings: &str) -> String {
@@ -79,14 +87,21 @@ fn badge(graded: &Graded) -> String {
 
 fn section(graded: &Graded, explanation: Option<&Explanation>) -> String {
     let messages = graded.findings.iter().map(|finding| &finding.message).chain(&graded.notes);
-    let findings: String = messages.map(|text| format!("<li>{}</li>", escape(text))).collect();
+    let price = price::sentence(graded);
+    let item = |text: &String| format!("<li>{}</li>", with_code(text));
+    let findings: String = messages.chain(&price).map(item).collect();
+    // Beside any other failure, the peak's budget would read as its reason.
+    let is_of_the_peak = graded.findings.iter().any(|it| it.verdict == Verdict::PeakTooHigh);
+    let budget = match is_of_the_peak || graded.is_fixed() || graded.curve().out_of_memory {
+        true => format!("<p>Budget: {}.</p>\n", verdict::budget(graded)),
+        false => String::new(),
+    };
     let mut html = format!(
-        "<section id=\"{}\">\n<h2>{}</h2>\n<blockquote>{}</blockquote>\n<p>{} Budget: {}.</p>\n<ul>{findings}</ul>\n<div class=\"plots\">{}</div>\n",
+        "<section id=\"{}\">\n<h2>{}</h2>\n<blockquote>{}</blockquote>\n<p>{}</p>\n<ul>{findings}</ul>\n{budget}<div class=\"plots\">{}</div>\n",
         escape(&graded.exercise.slug),
         escape(verdict::heading(graded).text()),
-        escape(graded.exercise.symptom()),
+        with_code(graded.exercise.symptom()),
         badge(graded),
-        verdict::budget(graded),
         plots(graded),
     );
     if let Some(message) = graded.run.compiler_message() {
@@ -110,16 +125,27 @@ fn section(graded: &Graded, explanation: Option<&Explanation>) -> String {
 
 fn plots(graded: &Graded) -> String {
     let mut focuses = Vec::new();
-    if let counter @ (Counter::Nodes | Counter::HostHeap | Counter::Hooks) = graded.focus().counter
-    {
-        focuses.push(Focus { counter, device: 0, peaks: false });
+    let measured = graded.findings.iter().filter_map(|finding| Some(finding.measure?.counter));
+    let counters = Vec::from_iter(measured.chain([graded.focus().counter]));
+    for counter in [Counter::Nodes, Counter::HostHeap, Counter::Hooks] {
+        if counters.contains(&counter) {
+            focuses.push(Focus { counter, device: 0, peaks: false });
+        }
     }
     for device in 0..graded.exercise.manifest.device_count() {
         focuses.push(Focus { counter: Counter::Allocated, device, peaks: false });
         focuses.push(Focus { counter: Counter::Allocated, device, peaks: true });
         focuses.push(Focus { counter: Counter::Reserved, device, peaks: true });
     }
-    focuses.into_iter().map(|focus| figure(graded, focus)).collect()
+    let figures = focuses.into_iter().map(|focus| figure(graded, focus));
+    close_up(graded).into_iter().chain(figures).collect()
+}
+
+fn close_up(graded: &Graded) -> Option<String> {
+    let plot::CloseUp { title, is_in_bytes, panel } = plot::close_up(graded)?;
+    let series = vec![svg::Series { pen: svg::YOURS, panel, death: None }];
+    let plot = svg::Plot { title: &title, is_in_bytes, series, budget: None, duration: None };
+    Some(format!("<figure>{}</figure>\n", plot.draw()))
 }
 
 fn figure(graded: &Graded, focus: Focus) -> String {

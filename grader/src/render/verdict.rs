@@ -1,6 +1,6 @@
 //! One judged exercise, in words.
 
-use super::plot;
+use super::{plot, price};
 use crate::course::words::command;
 use crate::course::{Judged, Language};
 use crate::judge::{Graded, memory};
@@ -28,7 +28,7 @@ pub fn findings(graded: &Graded, width: usize) -> Vec<Line> {
         let prefix = format!("✗ {}: ", finding.verdict);
         lines.extend(Tone::Bad.wrapped(&prefix, &finding.message, width));
     }
-    for note in &graded.notes {
+    for note in graded.notes.iter().chain(&price::sentence(graded)) {
         lines.extend(Tone::Plain.wrapped("· ", note, width));
     }
     lines

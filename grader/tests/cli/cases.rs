@@ -64,6 +64,21 @@ fn upload(workbook: &Workbook, sender: &str, paper: &str) -> Vec<(String, Vec<u8
     files
 }
 
+/// Writes a paper's Rust program into `folder`, with only the fault of this index left in it.
+pub fn hand_in_half(workbook: &Workbook, paper: &str, fault: usize, folder: &str) {
+    for path in files_in(&workbook.root.join(format!("exam/key/{paper}/src"))) {
+        let name = path.file_name().unwrap().display();
+        workbook.write(&format!("{folder}/src/{name}"), fs::read(&path).unwrap());
+    }
+    let attempts = workbook.read(&format!("exam/key/{paper}/attempts.toml"));
+    let attempts: toml::Table = attempts.parse().unwrap();
+    for edit in attempts["attempt"][fault]["edit"].as_array().unwrap() {
+        let text = |key| edit.get(key).and_then(toml::Value::as_str);
+        let path = format!("{folder}/src/{}", text("file").unwrap_or("main.rs"));
+        workbook.edit(&path, text("find").unwrap(), text("replace").unwrap());
+    }
+}
+
 #[test]
 fn an_exam_goes_from_a_roster_to_a_gradebook() {
     let workbook = empty();
@@ -79,6 +94,23 @@ fn an_exam_goes_from_a_roster_to_a_gradebook() {
     let programs = (11..=15).map(|id| workbook.read(&format!("exam/key/{id}/src/main.rs")));
     assert_eq!(HashSet::<String>::from_iter(programs).len(), 5);
 
+    // The first four have the four cases, and the fifth shares no fault with the first.
+    let of_paper =
+        |id, file| workbook.read(&format!("exam/key/{id}/{file}")).parse::<toml::Table>().unwrap();
+    let titles =
+        Vec::from_iter((11..=15).map(|id| of_paper(id, "exercise.toml")["title"].to_string()));
+    assert_eq!((HashSet::<&String>::from_iter(&titles[..4]).len(), &titles[0]), (4, &titles[4]));
+    let faults =
+        [11, 15].map(|id| of_paper(id, "faults.toml")["fault"].as_array().unwrap().clone());
+    let names = faults.iter().flatten().map(|fault| fault["name"].as_str());
+    assert_eq!(HashSet::<Option<&str>>::from_iter(names).len(), 4);
+
+    hand_in_half(&workbook, "11", 0, "halves/11");
+    hand_in_half(&workbook, "12", 1, "halves/12");
+    let halves =
+        workbook.run("grade halves --exam exam --format json").expect(0, &["1 of 2 faults"]).json();
+    assert_eq!([&row(&halves, "Aa, A")["total"], &row(&halves, "Bb, B")["total"]], [5.0; 2]);
+
     let exam: toml::Table = workbook.read("exam/exam.toml").parse().unwrap();
     let explanation = workbook.read("exam/key/11/explanation.md");
     for path in files_in(&workbook.root.join("exam/handouts/11")) {
@@ -86,7 +118,9 @@ fn an_exam_goes_from_a_roster_to_a_gradebook() {
         let secrets = [exam["secret"].as_str().unwrap(), &explanation[..40]];
         assert!(!secrets.iter().any(|it| text.contains(it)), "{path:?}");
         assert!(
-            !path.ends_with("case.toml") && !path.ends_with("01_mystery/attempts.toml"),
+            !["case.toml", "faults.toml", "01_mystery/attempts.toml"]
+                .iter()
+                .any(|it| path.ends_with(it)),
             "{path:?}"
         );
     }
@@ -115,6 +149,26 @@ fn an_exam_goes_from_a_roster_to_a_gradebook() {
     assert_eq!(row(&marks, "Ee, E")["late"], true);
     let filled = format!("{roster}{late}").replace('@', "10").replace('#', "0");
     assert_eq!(workbook.read("class.csv"), filled);
+}
+
+#[cfg(target_os = "linux")]
+#[needs::needs(pytorch)]
+#[test]
+fn a_case_in_pytorch_alone_is_examined_and_its_paper_starts_on_that_track() {
+    let workbook = empty();
+    workbook.rename("cases/welds", "cases/ours");
+    fs::remove_dir_all(workbook.root.join("cases/ours/src")).unwrap();
+    workbook.write("roster.csv", "id\ns1");
+    workbook.run("exam roster.csv --out exam --cases ours").expect(0, &["1 written"]);
+    assert!(workbook.read("exam/handouts/s1/README.md").contains("The program is in Python"));
+    let listed = workbook.run("list --workbook exam/handouts/s1").expect(0, &["-- check mystery"]);
+    assert!(!listed.stdout.contains("--track"));
+
+    for path in files_in(&workbook.root.join("exam/key/s1/pytorch")) {
+        let name = path.file_name().unwrap().display();
+        workbook.write(&format!("class/s1/{name}"), fs::read(&path).unwrap());
+    }
+    workbook.run("grade class/s1 --exam exam").expect(0, &["s1,10,10,10"]);
 }
 
 #[test]

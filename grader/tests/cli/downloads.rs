@@ -170,4 +170,11 @@ fn feedback_has_the_curves_and_why_and_keeps_names_as_text() {
     }
     assert!(won.contains("1 of 2 points") && won.contains("<svg"));
     assert!(!lost.contains("worn_error.detach()"), "the fix is not given away");
+
+    // Marked again without A, whose page is then stale. What else is in the folder is not ours.
+    workbook.write("pages/index.html", "<h1>Feedback for all</h1>");
+    workbook.write("class.zip", zipped(&files[1..]));
+    workbook.run("grade class.zip --feedback pages").expect(0, &["Moved 1 page"]);
+    assert_eq!(files_in(&workbook.root.join("pages")).len(), 2);
+    assert_eq!(workbook.read(".leaklings/backups/feedback/001/A_B_1.html"), lost);
 }

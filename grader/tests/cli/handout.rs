@@ -173,3 +173,18 @@ fn update_brings_in_a_later_week_from_a_folder_or_a_zip_and_keeps_the_work() {
     workbook.run("update mine --workbook mine").expect(2, &["this very handout"]);
     workbook.run("update week2").expect(2, &["a whole workbook"]);
 }
+
+#[test]
+fn a_handout_starts_on_the_track_that_it_was_written_for() {
+    let Some(workbook) = Workbook::with(&[1, 2]) else { return };
+    workbook.run("handout out 1 --track pytorch").expect(0, &[]);
+    workbook.run("handout out 2").expect(0, &[]);
+    assert!(workbook.read("out/README.md").contains("The exercises are in Python"));
+    workbook.run("hint 1 --workbook out").expect(0, &[]);
+    assert!(workbook.root.join("out/.leaklings/progress.pytorch.toml").exists());
+    workbook.run("list --workbook out --track rust").expect(0, &["check lost_detach --track rust"]);
+
+    workbook.run("handout out --track rust").expect(0, &[]);
+    assert!(!workbook.read("out/Cargo.toml").contains("metadata.leaklings"));
+    assert!(workbook.read("out/README.md").contains("To do the exercises in Python"));
+}

@@ -58,10 +58,14 @@ fn bless_refuses_what_is_unfit_and_shows_what_changed() {
 
     workbook.write(MAIN, starter.replace("256", "128"));
     workbook.write(SOLUTION, solution.replace("256", "128"));
-    workbook.run("verify 1 --no-attempts").expect(
-        1,
-        &["not the recorded starter", "fixed.snap is not what", "results.toml is not what"],
-    );
+    // An attempt whose text is only in the new starter is not held against the old one.
+    let attempts = "solutions/01_lost_detach/attempts.toml";
+    let for_the_new =
+        "[[attempt]]\nname = 'a'\nverdict = 'grows'\nedit = [{ find = '128', replace = '2 * 64' }]";
+    workbook.write(attempts, format!("format = 1\n{for_the_new}"));
+    workbook
+        .run("verify 1")
+        .expect(1, &["no attempt was tried", "fixed.snap is not what", "results.toml is not what"]);
     workbook
         .run("bless 1")
         .expect(0, &["fixed.snap is changed", "results.toml is changed", "the old one is kept in"]);

@@ -65,7 +65,7 @@ fn an_exercise_of_release_0_1_gets_no_verdict_until_it_is_renewed_with_its_twin_
 #[test]
 fn an_exercise_of_release_0_2_is_still_sound_and_in_the_book() {
     let workbook = stored_with("0.2");
-    workbook.run("verify").expect(0, &["3 attempts as stated", "1 of 1 sound"]);
+    workbook.run("verify").expect(0, &["3 attempts as stated", "no costs.toml", "1 of 1 sound"]);
     workbook.run("book").expect(0, &[]);
     let [question, steps] = ["md", "steps.answer.md"]
         .map(|ending| workbook.read(&format!("book/src/generated/kept_losses.{ending}")));
@@ -102,6 +102,9 @@ fn an_exam_of_release_0_2_is_marked_and_its_case_draws_the_same_paper() {
         workbook.write(&format!("class/s1/src/{}", path.file_name().unwrap().display()), bytes);
     }
     workbook.run("grade class/s1 --exam exam").expect(0, &["s1,10,10,10"]);
+    // Its papers have no points for one fault of the two.
+    crate::cases::hand_in_half(&workbook, "s1", 0, "half/s1");
+    workbook.run("grade half/s1 --exam exam").expect(0, &["s1,0,0,10"]);
 
     fs::remove_dir_all(workbook.root.join("exam/key")).unwrap();
     workbook.write("roster.csv", "id\ns1");

@@ -1,9 +1,9 @@
 //! The things that a sample counts.
 
 use record::{Curve, Sample, format_bytes};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Counter {
     /// Without the workspace, which is no leak.

@@ -13,6 +13,7 @@ pub enum Verdict {
     Grows,
     LeftBehind,
     PeakTooHigh,
+    TooCostly,
     Fixed,
 }
 
@@ -32,6 +33,7 @@ impl Verdict {
             Self::Grows => "grows",
             Self::LeftBehind => "left_behind",
             Self::PeakTooHigh => "peak_too_high",
+            Self::TooCostly => "too_costly",
             Self::Fixed => "fixed",
         }
     }

@@ -1,6 +1,6 @@
 //! The parts of a page that needs no network and runs no script.
 
-use super::markup::escape;
+use super::markup::{escape, with_code};
 use super::why;
 use record::{Block, Segment, format_bytes};
 
@@ -24,7 +24,7 @@ pub fn preformatted(heading: &str, text: &str) -> String {
 
 /// Each line is a block, so that on a phone it wraps under its own text and not under the sizes.
 pub fn holders(text: &str) -> String {
-    let line = |line: &str| format!("<span>{}</span>\n", escape(line));
+    let line = |line: &str| format!("<span>{}</span>\n", with_code(line));
     let lines: String = text.trim_end().lines().map(line).collect();
     format!("<h3>What holds the memory</h3>\n<pre class=\"holders\">{lines}</pre>\n")
 }

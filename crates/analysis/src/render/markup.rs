@@ -16,6 +16,19 @@ pub fn escape(text: &str) -> String {
     escaped
 }
 
+/// For an element's text, in which what stands between two backticks is code.
+pub fn with_code(text: &str) -> String {
+    let mut html = String::new();
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once('`')
+        && let Some((code, after)) = after.split_once('`')
+    {
+        html += &format!("{}<code>{}</code>", escape(before), escape(code));
+        rest = after;
+    }
+    html + &escape(rest)
+}
+
 /// One line of Markdown that shows `text` as it is. Even mdBook's `{{#include}}` stays text.
 pub fn escape_markdown(text: &str) -> String {
     let line = printable(&text.split_whitespace().collect::<Vec<_>>().join(" "));
@@ -32,6 +45,7 @@ mod tests {
     #[test]
     fn markup_in_text_is_disarmed() {
         assert_eq!(super::escape("<b a=\"&\">\x1b\n"), "&#60;b a=&#34;&#38;&#34;&#62;␛\n");
+        assert_eq!(super::with_code("`<a>` b ` c"), "<code>&#60;a&#62;</code> b ` c");
         assert_eq!(super::escape_markdown("{{#include x}}\n<b>"), r"\{\{\#include x\}\} \<b\>");
     }
 }

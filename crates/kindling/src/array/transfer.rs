@@ -1,6 +1,7 @@
 //! Copies: within a device, between devices, and to and from plain vectors.
 
 use super::Array;
+use crate::cost;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, invalid, require};
@@ -24,7 +25,17 @@ impl Array {
     fn to_hold(given: usize, shape: &[usize], dtype: DType, device: &Device) -> Result<Self> {
         let needed = Layout::contiguous(shape)?.numel();
         require!(given == needed, "{shape:?} takes {needed} values, not {given}");
-        Self::empty(shape, dtype, device)
+        let out = Self::empty(shape, dtype, device)?;
+        out.note_crossing();
+        Ok(out)
+    }
+
+    /// Counts its values as traffic: the program is moving them in from plain vectors, or out to them.
+    pub fn note_crossing(&self) -> &Self {
+        if !self.device().is_host() {
+            cost::note_traffic(self.numel() * self.dtype.size());
+        }
+        self
     }
 
     /// Overwrites a contiguous array.
@@ -104,6 +115,7 @@ impl Array {
             if !self.layout.is_contiguous() {
                 return self.copy_from(&source.to_device(self.device())?);
             }
+            cost::note_traffic(self.numel() * self.dtype.size());
             // Straight into place: loading from the host takes no second buffer on the device.
             if !self.device().is_dry() {
                 return self.upload(&source.to_bytes()?);

@@ -4,6 +4,7 @@ mod census;
 mod cycles;
 
 pub use crate::allocator::{Action, Address, Block, Event};
+pub use crate::cost::{Cost, take_costs, uncounted};
 pub use crate::generator::{Draw, observe_draws};
 pub use crate::optim::observer::{OptimizerObserver, WeakParameter, observe_optimizers};
 pub use crate::origin::Origin;

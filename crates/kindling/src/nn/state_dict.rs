@@ -95,7 +95,7 @@ impl StateDict {
 
     fn write(&self, path: &Path) -> Result<()> {
         let failed = |cause: &dyn Display| file_error(path, "cannot be written", cause);
-        let contents = self.0.values().map(|tensor| tensor.array().to_bytes());
+        let contents = self.0.values().map(|tensor| tensor.array().note_crossing().to_bytes());
         let contents = contents.collect::<Result<Vec<_>>>()?;
         let mut views = Vec::new();
         for ((name, tensor), bytes) in self.iter().zip(&contents) {

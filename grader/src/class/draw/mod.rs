@@ -1,15 +1,18 @@
 //! Blind exercises, drawn from the cases.
 
+mod deal;
 mod plan;
+pub mod signs;
 mod trial;
 mod written;
 
+pub use deal::{Hand, deal};
 pub use plan::Dice;
 pub use trial::{Runners, problems_of};
 pub use written::Drawn;
 
+use crate::course::Workbook;
 use crate::course::case::Case;
-use crate::course::{LANGUAGES, Workbook};
 use crate::render::book;
 use anyhow::{Result, bail};
 use files::shown;
@@ -20,10 +23,16 @@ const MOST_PICKS: usize = 200;
 /// So many draws in a row that are unfit mean that a case is broken.
 const MOST_UNFIT: usize = 3;
 
+pub enum Pool<'a> {
+    /// So many faults of any of these cases.
+    Any { cases: &'a [Case], faults: usize },
+    /// Two faults that each show beside the other, and so can be marked one by one.
+    Dealt(Hand<'a>),
+}
+
 pub struct Request<'a> {
-    pub cases: &'a [Case],
+    pub pool: Pool<'a>,
     pub slug: &'a str,
-    pub faults: usize,
     pub with_hints: bool,
 }
 
@@ -35,16 +44,30 @@ pub fn draw(
     mut dice: Dice,
     is_new: impl Fn(String) -> bool,
 ) -> Result<Drawn> {
-    let languages = runners.languages();
     let mut unfit = Vec::new();
+    let mut pairs_tried = 0;
     for _ in 0..MOST_PICKS {
-        let plan = Plan::pick(request.cases, request.faults, &mut dice);
-        // On the tracks that are not drawn too, so that a seed gives the same draw whatever the track.
-        let fits = |language| plan.solution(language).is_err() || plan.starter(language).is_ok();
-        if !LANGUAGES.into_iter().all(fits) || !is_new(plan.solution(languages[0])?.digest()) {
+        let plan = match &request.pool {
+            Pool::Any { cases, faults } => Plan::pick(cases, *faults, &mut dice),
+            Pool::Dealt(Hand { case, pairs }) => match pairs.get(pairs_tried) {
+                Some(pair) => Plan::with_faults(case, pair.to_vec(), &mut dice),
+                None => bail!(
+                    "the case {} has no two faults that can be told apart in one curve. Add faults that edit different lines, and that show in different steps or counters.",
+                    case.name
+                ),
+            },
+        };
+        let Plan { case, sizes, changes, faults } = &plan;
+        if !case.can_have(sizes, changes, faults)
+            || !is_new(plan.solution(case.languages[0])?.digest())
+        {
             continue;
         }
+        pairs_tried += 1;
         match trial::record(runners, &plan, request.slug)? {
+            Ok(recorded) if matches!(request.pool, Pool::Dealt(_)) && recorded.hides_a_fault() => {
+                continue;
+            }
             Ok(recorded) => return written::files_of(&plan, &recorded, request),
             Err(why) => unfit.push(format!("{}. {why}", plan.label())),
         }
@@ -74,8 +97,8 @@ pub fn add(workbook: &Workbook, runners: &Runners, cases: &[Case], seed: u64) ->
     let slug = slug_of(seed);
     let mut dice = Dice::new(&seed.to_string());
     let faults = 1 + dice.below(2) as usize;
-    let request = Request { cases, slug: &slug, faults, with_hints: true };
-    let Drawn { exercise, solution } = draw(runners, &request, dice, |_| true)?;
+    let request = Request { pool: Pool::Any { cases, faults }, slug: &slug, with_hints: true };
+    let Drawn { exercise, solution, .. } = draw(runners, &request, dice, |_| true)?;
 
     let _lock = workbook.lock()?;
     let workbook = workbook.reopened()?;

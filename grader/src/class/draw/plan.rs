@@ -21,6 +21,12 @@ impl Dice {
         u64::from_str_radix(&digest[..16], 16).expect("a digest is hexadecimal") % limit
     }
 
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            items.swap(last, self.index(last + 1));
+        }
+    }
+
     fn index(&mut self, length: usize) -> usize {
         self.below(length as u64) as usize
     }
@@ -37,10 +43,15 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub fn pick(cases: &'a [Case], faults: usize, dice: &mut Dice) -> Self {
         let case = &cases[dice.index(cases.len())];
-        let sizes = case.sizes.values().map(|range| dice.below(range.count())).collect();
-        let changes = case.changes.iter().filter(|_| dice.below(2) == 1).collect();
+        let healthy = Self::with_faults(case, Vec::new(), dice);
         let mut rest = Vec::from_iter(&case.faults);
         let faults = (0..faults).map(|_| rest.remove(dice.index(rest.len()))).collect();
+        Self { faults, ..healthy }
+    }
+
+    pub fn with_faults(case: &'a Case, faults: Vec<&'a Change>, dice: &mut Dice) -> Self {
+        let sizes = case.sizes.values().map(|range| dice.below(range.count())).collect();
+        let changes = case.changes.iter().filter(|_| dice.below(2) == 1).collect();
         Self { case, sizes, changes, faults }
     }
 

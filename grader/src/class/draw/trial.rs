@@ -1,13 +1,14 @@
 //! Runs a plan, to record its references and to see that each of its faults counts.
 
 use super::plan::Plan;
+use super::signs::{Fault, Sign};
 use super::written;
 use crate::class::{bless, soundness};
 use crate::course::case::{Case, Change};
-use crate::course::{Exercise, Language, Manifest, PYTORCH, RUST, Reference, Source, Workbook};
+use crate::course::{Exercise, LANGUAGES, Language, Manifest, Reference, Source, Workbook};
 use crate::judge::{self, Standard};
 use crate::run::{Job, Options, Program, Runner};
-use analysis::findings::{Counter, Verdict};
+use analysis::findings::{Counter, Finding, Verdict};
 use anyhow::Result;
 use profiler::DeviceChoice;
 use record::{Curve, DEFAULT_SEED};
@@ -16,23 +17,26 @@ use record::{Curve, DEFAULT_SEED};
 const ROOM: u64 = 1 << 20;
 const SHARE: u64 = 4;
 
-/// One for each track that is drawn: Rust, and PyTorch too on that track.
+/// One for each track on which some case is drawn.
 pub struct Runners(Vec<(Workbook, Runner)>);
 
 impl Runners {
-    pub fn languages_of(workbook: &Workbook) -> Vec<&'static Language> {
-        if *workbook.language == PYTORCH { vec![&RUST, &PYTORCH] } else { vec![&RUST] }
-    }
-
     /// For `count` draws at a time. References are the same on any device, so they use the CPU.
-    pub fn new(workbook: &Workbook, options: &Options, count: usize) -> Result<Self> {
+    pub fn new(
+        workbook: &Workbook,
+        options: &Options,
+        cases: &[Case],
+        count: usize,
+    ) -> Result<Self> {
         let options = Options { device: DeviceChoice::Cpu, ..options.clone() };
         let runner = |language| {
             let workbook = workbook.in_language(language);
             let runner = Runner::new(&workbook, &options)?.shared_by(count);
             Ok((workbook, runner))
         };
-        Self::languages_of(workbook).into_iter().map(runner).collect::<Result<_>>().map(Self)
+        let is_used =
+            |language: &&Language| cases.iter().any(|case| case.languages.contains(language));
+        LANGUAGES.into_iter().filter(is_used).map(runner).collect::<Result<_>>().map(Self)
     }
 
     pub fn first(&self) -> &Runner {
@@ -43,8 +47,9 @@ impl Runners {
         &self.0[0].0
     }
 
-    pub(super) fn languages(&self) -> Vec<&'static Language> {
-        self.0.iter().map(|(workbook, _)| workbook.language).collect()
+    fn of(&self, case: &Case) -> impl Iterator<Item = (&'static Language, &Runner)> {
+        let all = self.0.iter().map(|(workbook, runner)| (workbook.language, runner));
+        all.filter(|(language, _)| case.languages.contains(language))
     }
 }
 
@@ -53,12 +58,26 @@ pub struct Recorded {
     pub versions: Vec<Version>,
 }
 
+impl Recorded {
+    pub fn hides_a_fault(&self) -> bool {
+        self.versions.iter().flat_map(|version| &version.faults).any(|fault| fault.signs.is_empty())
+    }
+}
+
 pub struct Version {
     pub starter: Source,
     pub solution: Source,
     pub reference: Reference,
     /// Where there are several faults, the verdict that each gets alone.
     pub alone: Vec<Verdict>,
+    /// Where there are two, how each shows.
+    pub faults: Vec<Fault>,
+}
+
+/// A run of the solution with one fault.
+struct Alone {
+    curve: Curve,
+    findings: Vec<Finding>,
 }
 
 fn unwritten(
@@ -83,7 +102,7 @@ fn budget_for(solution: &Curve) -> u64 {
 pub fn record(runners: &Runners, plan: &Plan<'_>, slug: &str) -> Result<Result<Recorded, String>> {
     let mut budget = None;
     let mut versions = Vec::new();
-    for (Workbook { language, .. }, runner) in &runners.0 {
+    for (language, runner) in runners.of(plan.case) {
         let (starter, solution) = (plan.starter(language)?, plan.solution(language)?);
         let unbounded = unwritten(plan, language, slug, u64::from(u32::MAX))?;
         let mut buggy = Program::new(runner, Job::new(&unbounded, &starter))?;
@@ -102,30 +121,40 @@ pub fn record(runners: &Runners, plan: &Plan<'_>, slug: &str) -> Result<Result<R
 
         let mut alone = Vec::new();
         for fault in plan.faults.iter().filter(|_| plan.faults.len() > 1) {
-            match verdict_alone(runner, plan, fault, &exercise, &reference)? {
-                Ok(verdict) => alone.push(verdict),
+            match run_alone(runner, plan, fault, &exercise, &reference)? {
+                Ok(run) => alone.push(run),
                 Err(why) => return Ok(Err(why)),
             }
         }
-        versions.push(Version { starter, solution, reference, alone });
+        let standard = Standard { reference: &reference, manifest: &exercise.manifest };
+        let mut faults = Vec::new();
+        for ((fault, own), other) in plan.faults.iter().zip(&alone).zip(alone.iter().rev()) {
+            let sign = |finding| Sign::of(finding, &own.curve, &other.curve, standard);
+            let signs = own.findings.iter().filter_map(sign).collect();
+            faults.push(Fault { name: fault.name.clone(), track: language.name.to_owned(), signs });
+        }
+        let alone = alone.iter().map(|run| run.findings[0].verdict).collect();
+        versions.push(Version { starter, solution, reference, alone, faults });
     }
-    Ok(Ok(Recorded { budget: budget.expect("Rust is always drawn"), versions }))
+    Ok(Ok(Recorded { budget: budget.expect("a case has a program"), versions }))
 }
 
-/// The verdict on the solution with this one fault, which must fail for its memory alone.
-fn verdict_alone(
+/// The solution with this one fault must fail, and for its memory alone.
+fn run_alone(
     runner: &Runner,
     plan: &Plan<'_>,
     fault: &Change,
     exercise: &Exercise,
     reference: &Reference,
-) -> Result<Result<Verdict, String>> {
+) -> Result<Result<Alone, String>> {
     let language = exercise.language;
     let source = plan.case.changed(&plan.solution(language)?, &[fault])?;
     let run = runner.run(Job::new(exercise, &source))?;
     let standard = Standard { reference, manifest: &exercise.manifest };
     Ok(match soundness::starter(&run, standard, language) {
-        Ok(()) => Ok(judge::findings(&run, Some(standard))[0].verdict),
+        Ok(()) => {
+            Ok(Alone { findings: judge::findings(&run, Some(standard)), curve: run.record.curve })
+        }
         Err(why) => {
             let details = run.compiler_message().unwrap_or_default();
             Err(format!("In {}, with {:?} alone: {why}\n{details}", language.title, fault.name))
@@ -152,12 +181,10 @@ pub fn problems_of(runners: &Runners, case: &Case) -> Result<Vec<String>> {
                 continue;
             }
         };
-        for ((Workbook { language, .. }, runner), version) in runners.0.iter().zip(versions) {
+        for ((language, runner), version) in runners.of(case).zip(versions) {
             let exercise = unwritten(&plan, language, "case", budget)?;
             for fault in &case.faults[1..] {
-                if let Err(why) =
-                    verdict_alone(runner, &plan, fault, &exercise, &version.reference)?
-                {
+                if let Err(why) = run_alone(runner, &plan, fault, &exercise, &version.reference)? {
                     note(why);
                 }
             }

@@ -2,10 +2,11 @@
 
 use super::Request;
 use super::plan::Plan;
+use super::signs::Fault;
 use super::trial::{Recorded, Version};
 use crate::course::case::Change;
 use crate::course::toml_file::FORMAT;
-use crate::course::{Language, PACKAGE_FILE, PYTORCH, attempts};
+use crate::course::{Language, PACKAGE_FILE, PYTORCH, RUST, attempts};
 use crate::run::packages;
 use anyhow::Result;
 use files::Tree;
@@ -13,6 +14,8 @@ use files::Tree;
 const CHAPTER: &str = "Blind cases";
 const POINTS: u32 = 10;
 const MINUTES: u32 = 40;
+/// By the usual limit, one entry of a large leak would leave room for the whole of a small one.
+const MAY_KEEP: &str = "256 B";
 const SYMPTOM: &str = "It needs more memory than it should, for one reason or for two. The training and the results must stay as they are.";
 const FIRST_HINT: &str = "Read the curve before the code. Does it rise, does it peak, and does it come down at the end? Then ask `why`, and ask again after each fix.";
 
@@ -20,6 +23,8 @@ const FIRST_HINT: &str = "Read the curve before the code. Does it rise, does it 
 pub struct Drawn {
     pub exercise: Tree,
     pub solution: Tree,
+    /// Where there are two, how each shows on each track.
+    pub faults: Vec<Fault>,
 }
 
 /// One sentence or more from each fault.
@@ -54,8 +59,9 @@ pub fn manifest(
         points = POINTS
         minutes = MINUTES
         budget = budget
+        may_keep = MAY_KEEP
     };
-    if languages.contains(&&PYTORCH) {
+    if languages.contains(&&PYTORCH) && languages.contains(&&RUST) {
         table.insert("pytorch".to_owned(), toml::toml! { hints = for_pytorch }.into());
     }
     Ok(toml::to_string_pretty(&table)?)
@@ -64,11 +70,13 @@ pub fn manifest(
 pub fn files_of(plan: &Plan<'_>, recorded: &Recorded, request: &Request<'_>) -> Result<Drawn> {
     let languages = Vec::from_iter(recorded.versions.iter().map(|it| it.starter.language));
     let manifest = manifest(plan, &languages, recorded.budget, request.with_hints)?;
-    let [mut exercise, mut solution] = packages::manifests(request.slug)
+    let packages =
+        if languages.contains(&&RUST) { packages::manifests } else { packages::placeholders };
+    let [mut exercise, mut solution] = packages(request.slug)
         .map(|text| Tree::from([(PACKAGE_FILE.to_owned(), text.into_bytes())]));
     exercise.insert("exercise.toml".to_owned(), manifest.into_bytes());
 
-    for Version { starter, solution: fixed, reference, alone } in &recorded.versions {
+    for Version { starter, solution: fixed, reference, alone, .. } in &recorded.versions {
         let language = starter.language;
         exercise.extend(starter.below(language.source_folder));
         exercise.extend(starter.below(&language.starter_folder()));
@@ -85,5 +93,6 @@ pub fn files_of(plan: &Plan<'_>, recorded: &Recorded, request: &Request<'_>) -> 
         let attempts = attempts::to_text(half_fixes.collect())?;
         solution.insert(language.file_name("attempts", "toml"), attempts.into_bytes());
     }
-    Ok(Drawn { exercise, solution })
+    let faults = recorded.versions.iter().flat_map(|version| version.faults.clone()).collect();
+    Ok(Drawn { exercise, solution, faults })
 }

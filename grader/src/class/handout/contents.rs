@@ -1,7 +1,9 @@
 //! What goes into a copy of the workbook. Only what is named here does, so nothing leaks by oversight.
 
-use super::{book, probe};
-use crate::course::{Exercise, LANGUAGES, PACKAGE_FILE, PYTORCH, Reference, Workbook, shipped};
+use super::{book, probe, readme};
+use crate::course::{
+    Exercise, LANGUAGES, Language, PACKAGE_FILE, PYTORCH, RUST, Reference, Workbook, shipped,
+};
 use crate::run::packages;
 use anyhow::Result;
 use files::Tree;
@@ -17,12 +19,15 @@ pub fn for_students(
     workbook: &Workbook,
     exercises: &[Exercise],
     explicit_hints: bool,
+    track: &Language,
 ) -> Result<Tree> {
     let whole = read(workbook, exercises)?;
     let mut tree = programs(&whole, exercises, false);
     packages::fit_copy(&mut tree, workbook, exercises, false)?;
-    let readme = include_bytes!("../../../templates/handout-README.md");
-    tree.insert("README.md".to_owned(), readme.to_vec());
+    if *track != RUST {
+        packages::name_the_track(&mut tree, track)?;
+    }
+    tree.insert("README.md".to_owned(), readme::of_a_handout(track, exercises).into_bytes());
     for exercise in exercises {
         if !explicit_hints {
             let name = format!("exercises/{}/exercise.toml", exercise.folder_name());

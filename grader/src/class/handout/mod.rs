@@ -4,12 +4,13 @@ mod book;
 pub mod contents;
 mod ledger;
 mod probe;
+pub mod readme;
 pub mod update;
 
 pub use ledger::Ledger;
 
 use crate::course::release::Release;
-use crate::course::{Exercise, Workbook, parse_name};
+use crate::course::{Exercise, Language, RUST, Workbook, parse_name, usual_track};
 use anyhow::{Result, ensure};
 use files::{Tree, shown};
 use std::collections::BTreeMap;
@@ -25,8 +26,13 @@ pub struct Handout {
     pub backup: Option<PathBuf>,
 }
 
-/// Adds the `named` exercises to the copy in the ledger's folder.
-pub fn write(workbook: &Workbook, ledger: Ledger, named: &[Exercise]) -> Result<Handout> {
+/// Adds the `named` exercises to the copy in the ledger's folder. It starts on `track`, or else as before.
+pub fn write(
+    workbook: &Workbook,
+    ledger: Ledger,
+    named: &[Exercise],
+    track: Option<&'static Language>,
+) -> Result<Handout> {
     // What was handed out before stays in the copy, and is brought up to date too.
     let earlier = folders_by_slug(&ledger.folder.join("exercises"))?;
     let mut exercises = Vec::new();
@@ -35,7 +41,8 @@ pub fn write(workbook: &Workbook, ledger: Ledger, named: &[Exercise]) -> Result<
             exercises.push(workbook.exercise_on_any_track(slug)?);
         }
     }
-    let tree = contents::for_students(workbook, &exercises, ledger.explicit_hints)?;
+    let track = track.or_else(|| usual_track::named_in(&ledger.folder)).unwrap_or(&RUST);
+    let tree = contents::for_students(workbook, &exercises, ledger.explicit_hints, track)?;
     for exercise in exercises.iter().flat_map(Exercise::versions) {
         if exercise.source().ok() != Some(exercise.starter()?) {
             workbook.warn(&format!(

@@ -1,6 +1,7 @@
 //! Judges one source as a marking does.
 
 use super::Version;
+use crate::class::draw::signs::Fault;
 use crate::class::journal::Judgement;
 use crate::course::words::command_in;
 use crate::course::{Exercise, Expected, Reference, Source};
@@ -21,7 +22,7 @@ pub struct Scheme {
 
 /// Runs the solution with the marking's seed, and checks that it passes with every seed.
 pub fn scheme(runner: &Runner, version: &Version, seed: u64) -> Result<Scheme> {
-    let Version { exercise, reference, solution } = version;
+    let Version { exercise, reference, solution, .. } = version;
     let mut program = Program::new(runner, Job::new(exercise, solution))?;
     let run = program.run(seed)?;
     let done = run.record.work.clone().unwrap_or_default();
@@ -78,7 +79,25 @@ pub fn grade(
     Ok(graded)
 }
 
-pub fn judgement(graded: &Graded) -> Judgement {
+/// A run that fails has at least one fault left, whatever their signs say. One that fails for
+/// anything but its curve has mended none.
+fn mended(graded: &Graded, faults: &[Fault]) -> usize {
+    if !graded.findings.iter().all(|finding| finding.verdict.is_about_the_curve()) {
+        return 0;
+    }
+    let gone = faults.iter().filter(|fault| fault.is_mended_in(graded.curve())).count();
+    gone.min(faults.len().saturating_sub(1))
+}
+
+/// Says how many faults have earned their points, in the place of a share of the excess.
+pub fn note_faults(graded: &mut Graded, faults: &[Fault]) {
+    if !graded.is_fixed() && !faults.is_empty() {
+        graded.notes =
+            vec![format!("Mended: {} of {} faults.", mended(graded, faults), faults.len())];
+    }
+}
+
+pub fn judgement(graded: &Graded, faults: &[Fault]) -> Judgement {
     let mut lines = Vec::new();
     for finding in &graded.findings {
         lines.push(format!("{}: {}", finding.verdict, finding.message));
@@ -90,5 +109,6 @@ pub fn judgement(graded: &Graded) -> Judgement {
     for line in graded.run.compiler_message().unwrap_or_default().lines().take(MESSAGE_LINES) {
         lines.push(line.chars().take(200).collect());
     }
-    Judgement { verdict: graded.verdict(), reason: lines.join("\n") }
+    let share = mended(graded, faults) as f64 / faults.len().max(1) as f64;
+    Judgement { verdict: graded.verdict(), reason: lines.join("\n"), share }
 }

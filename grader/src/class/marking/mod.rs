@@ -5,6 +5,7 @@ mod judging;
 mod papers;
 mod rows;
 
+use super::draw::signs::{self, Fault};
 use super::exam::Exam;
 use super::feedback;
 use super::journal::{Journal, Judgement};
@@ -60,6 +61,8 @@ struct Version {
     exercise: Exercise,
     reference: Reference,
     solution: Source,
+    /// Those that have points of their own. With none, it is marked as a whole.
+    faults: Vec<Fault>,
 }
 
 impl Question {
@@ -71,7 +74,17 @@ impl Question {
             let reference = Reference::load(&exercise)?;
             let solution = exercise.solution_source()?;
             question.starters.push(exercise.starter()?);
-            question.versions.push(Version { exercise, reference, solution });
+            question.versions.push(Version { exercise, reference, solution, faults: Vec::new() });
+        }
+        Ok(question)
+    }
+
+    fn of_a_paper(exam: &Exam, student: &Person) -> Result<Self> {
+        let mut question = Self::new(student.label(), &exam.exercise_of(student)?)?;
+        if exam.has_points_for_each_fault() {
+            for Version { exercise, faults, .. } in &mut question.versions {
+                *faults = signs::load(&exercise.path, exercise.language)?;
+            }
         }
         Ok(question)
     }
@@ -152,8 +165,8 @@ pub fn mark(workbook: &Workbook, options: &Options, request: &Request<'_>) -> Re
 }
 
 impl Marking {
-    pub fn write_feedback(&self, folder: &Path) -> Result<usize> {
-        feedback::write(&self.marks, &self.journal, folder)
+    pub fn write_feedback(&self, workbook: &Workbook, folder: &Path) -> Result<usize> {
+        feedback::write(workbook, &self.marks, &self.journal, folder)
     }
 
     /// Call this once the marks are safely written. If any is empty, the journal stays, so that the
@@ -175,10 +188,12 @@ fn journal_name(runner: &Runner, request: &Request<'_>, questions: &[Question]) 
     for path in request.paths {
         identity.push(format!("{:?}", std::path::absolute(path).ok()));
     }
-    for Version { exercise, reference, solution } in questions.iter().flat_map(|it| &it.versions) {
+    for Version { exercise, reference, solution, faults } in
+        questions.iter().flat_map(|it| &it.versions)
+    {
         let run = runner.key(Job::new(exercise, solution));
         let (manifest, isolation) = (&exercise.manifest, request.isolation);
-        identity.push(format!("{run} {manifest:?} {reference:?} {isolation:?}"));
+        identity.push(format!("{run} {manifest:?} {reference:?} {faults:?} {isolation:?}"));
     }
     identity.extend(request.with_feedback.then(|| "feedback".to_owned()));
     format!("{}.jsonl", &files::digest(identity.iter().map(String::as_bytes))[..16])
@@ -231,11 +246,12 @@ fn judge_all(
 
     let judge = |Waiting { key, question, version, found }: &Waiting<'_>| -> Result<Judgement> {
         let source = Source::read(found.language, &found.folder)?;
-        let graded = judging::grade(runner, &version.exercise, &schemes[question], &source)?;
+        let mut graded = judging::grade(runner, &version.exercise, &schemes[question], &source)?;
+        judging::note_faults(&mut graded, &version.faults);
         if request.with_feedback {
             feedback::keep(runner, &graded, &journal.feedback_file(key))?;
         }
-        let judgement = judging::judgement(&graded);
+        let judgement = judging::judgement(&graded, &version.faults);
         journal.add(key, &judgement)?;
         Ok(judgement)
     };

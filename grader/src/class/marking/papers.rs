@@ -66,7 +66,7 @@ pub fn class_of(exam: &Exam, submissions: Vec<Submission>, scratch: &Path) -> Re
 fn all_absent(exam: &Exam) -> Result<Class> {
     let mut class = Class { questions: Vec::new(), candidates: Vec::new() };
     for (row, person) in exam.students.iter().enumerate() {
-        class.questions.push(Question::new(person.label(), &exam.exercise_of(person)?)?);
+        class.questions.push(Question::of_a_paper(exam, person)?);
         let problem = Some("nothing was handed in under this name or id".to_owned());
         class.candidates.push(Candidate {
             person: person.clone(),

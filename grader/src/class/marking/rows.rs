@@ -3,7 +3,7 @@
 use super::class::{Candidate, Class};
 use super::{Judgements, Question};
 use crate::class::journal::Judgement;
-use crate::class::marks::{Mark, Status, Student};
+use crate::class::marks::{Mark, Status, Student, tidy};
 use crate::class::submission::Work;
 use analysis::findings::Verdict;
 use std::collections::BTreeMap;
@@ -71,10 +71,14 @@ fn best_mark(question: &Question, work: &[Work], judgements: &Judgements, missin
         let track = Some(found.language.name);
         let key = question.key(found);
         match &judgements[&key] {
-            Ok(Judgement { verdict, reason }) => Mark {
+            Ok(Judgement { verdict, reason, share }) => Mark {
                 track,
                 verdict: Some(*verdict),
-                points: Some(if *verdict == Verdict::Fixed { possible } else { 0.0 }),
+                points: Some(if *verdict == Verdict::Fixed {
+                    possible
+                } else {
+                    tidy(share * possible)
+                }),
                 key: Some(key),
                 ..zero(Status::Marked, reason)
             },
@@ -85,13 +89,15 @@ fn best_mark(question: &Question, work: &[Work], judgements: &Judgements, missin
         }
     };
     // A fix on either track counts, so one that could not be marked comes before one that failed.
-    let best = work.iter().map(of_one).min_by_key(|mark| match mark.status {
+    let rank = |mark: &Mark| match mark.status {
         _ if mark.verdict == Some(Verdict::Fixed) => 0,
         Status::GraderFailed => 1,
         _ if mark.points.is_none() => 2,
-        Status::Refused => 3,
-        _ => 4,
-    });
+        _ if mark.points > Some(0.0) => 3,
+        Status::Refused => 4,
+        _ => 5,
+    };
+    let best = work.iter().map(of_one).min_by_key(rank);
     best.unwrap_or_else(|| zero(Status::Missing, missing))
 }
 

@@ -21,7 +21,7 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &DrawArguments) ->
     lines.extend([
         blank(),
         Tone::Code.line(format!("Edit   {}", shown(&exercise.source_folder()))),
-        course::next_step(&exercise.slug),
+        course::next_step(&exercise.slug, exercise.language),
     ]);
     console::print(&lines)?;
     Ok(true)
@@ -30,12 +30,12 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &DrawArguments) ->
 pub fn add(workbook: &Workbook, options: &Options, arguments: &DrawArguments) -> Result<Exercise> {
     let seed = arguments.seed.unwrap_or_else(|| draw::fresh_seed(workbook));
     draw::check_is_new(workbook, seed)?;
-    let cases = case::select(workbook, &arguments.cases, &Runners::languages_of(workbook))?;
+    let cases = case::select(workbook, &arguments.cases)?;
     console::note("Drawing a case, and recording its references.");
-    draw::add(workbook, &Runners::new(workbook, options, 1)?, &cases, seed)?;
+    draw::add(workbook, &Runners::new(workbook, options, &cases, 1)?, &cases, seed)?;
 
     let workbook = workbook.reopened()?;
-    let exercise = workbook.exercise(&draw::slug_of(seed))?;
+    let exercise = workbook.exercise_on_any_track(&draw::slug_of(seed))?;
     if workbook.root.join(book::SUMMARY).exists() {
         book::refresh(&workbook, std::slice::from_ref(&exercise), true)?;
     }

@@ -67,7 +67,7 @@ pub fn run(workbook: &Workbook, options: &Options, arguments: &GradeArguments) -
         ));
     }
     if let Some(folder) = feedback {
-        let pages = count(marking.write_feedback(folder)?, "page");
+        let pages = count(marking.write_feedback(workbook, folder)?, "page");
         console::note(&format!("Wrote {pages} of feedback in {}.", shown(folder)));
     }
     marking.finish()?;

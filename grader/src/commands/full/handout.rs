@@ -2,14 +2,18 @@
 
 use crate::class::handout::{self, Ledger};
 use crate::commands::arguments::HandoutArguments;
-use crate::course::Workbook;
 use crate::course::words::command;
+use crate::course::{Language, Workbook};
 use analysis::render::{Tone, count};
 use anyhow::{Result, bail};
 use files::shown;
 use profiler::commands::console;
 
-pub fn run(workbook: &Workbook, arguments: &HandoutArguments) -> Result<bool> {
+pub fn run(
+    workbook: &Workbook,
+    arguments: &HandoutArguments,
+    track: Option<&'static Language>,
+) -> Result<bool> {
     let dir = &arguments.dir;
     if !dir.exists() && dir.to_str().is_some_and(|name| name.parse::<u8>().is_ok()) {
         bail!(
@@ -23,7 +27,7 @@ pub fn run(workbook: &Workbook, arguments: &HandoutArguments) -> Result<bool> {
         ledger.explicit_hints = arguments.explicit_hints;
     }
     let handout =
-        handout::write(workbook, ledger, &workbook.select_on_any_track(&arguments.names)?)?;
+        handout::write(workbook, ledger, &workbook.select_on_any_track(&arguments.names)?, track)?;
 
     let mut lines = Vec::new();
     for name in &handout.kept {

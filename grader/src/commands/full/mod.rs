@@ -72,7 +72,7 @@ pub fn run(command: FullCommand, common: &Common, options: &Options) -> Result<b
             verify::run(&workbook()?, options, &names, !no_attempts)
         }
         FullCommand::Book { check } => book::run(&workbook()?, options, check),
-        FullCommand::Handout(arguments) => handout::run(&workbook()?, &arguments),
+        FullCommand::Handout(arguments) => handout::run(&workbook()?, &arguments, common.track),
         FullCommand::Exam(arguments) => exam::run(&workbook()?, options, &arguments),
         FullCommand::Grade(arguments) => grade::run(&workbook()?, options, &arguments),
         FullCommand::Gradescope { names, out } => gradescope::run(&workbook()?, &names, &out),

@@ -2,6 +2,7 @@
 
 use crate::class::draw::{self, Runners};
 use crate::class::verify::{self, Subject};
+use crate::course::words::command;
 use crate::course::{Workbook, case};
 use crate::run::{Options, Runner};
 use analysis::render::{Line, Tone, WIDTH, count, excerpt};
@@ -51,6 +52,13 @@ fn summary(subject: &Subject, problems: &[String]) -> Vec<Line> {
             let note = "It is still the exercise that `new` wrote. Once its program changes, its prose must too.";
             lines.extend(Tone::Plain.wrapped("  - ", note, WIDTH));
         }
+        if !subject.has_costs() {
+            let bless = command(&format!("bless {}", subject.exercise.slug));
+            let note = format!(
+                "Its references have no costs.toml, so a fix may spend what it likes. Record that with `{bless}`."
+            );
+            lines.extend(Tone::Plain.wrapped("  - ", &note, WIDTH));
+        }
         return lines;
     }
     failure(&label, problems)
@@ -58,8 +66,8 @@ fn summary(subject: &Subject, problems: &[String]) -> Vec<Line> {
 
 /// `verify --cases`.
 pub fn cases(workbook: &Workbook, options: &Options, names: &[String]) -> Result<bool> {
-    let cases = case::select(workbook, names, &Runners::languages_of(workbook))?;
-    let runners = Runners::new(workbook, options, cases.len())?;
+    let cases = case::select(workbook, names)?;
+    let runners = Runners::new(workbook, options, &cases, cases.len())?;
     let problems =
         runners.first().each("Verifying", &cases, |case| draw::problems_of(&runners, case))?;
 

@@ -1,7 +1,7 @@
 //! Each exercise and each solution is a cargo package too, for editors and for `cargo run -p SLUG`.
 
 use super::tools::Tools;
-use crate::course::{Exercise, LOCK_FILE, PACKAGE_FILE, RUST, Workbook, case};
+use crate::course::{Exercise, LOCK_FILE, Language, PACKAGE_FILE, RUST, Workbook, case};
 use crate::run::track::Template;
 use anyhow::{Context, Result};
 use files::Tree;
@@ -140,14 +140,24 @@ pub fn fit_copy(
     })
 }
 
+/// Makes a copy's commands take this track where `--track` is not given.
+pub fn name_the_track(copy: &mut Tree, language: &Language) -> Result<()> {
+    edit(copy, PACKAGE_FILE, |manifest| {
+        manifest["workspace"]["metadata"]["leaklings"]["track"] = toml_edit::value(language.name);
+    })
+}
+
 /// Adds an exercise that the workbook itself does not have to the lock file of a copy.
-pub fn lock_in(copy: &mut Tree, slug: &str) -> Result<()> {
+pub fn lock_in(copy: &mut Tree, slug: &str, has_rust: bool) -> Result<()> {
     let manifest = parse(PACKAGE_FILE, &String::from_utf8_lossy(&copy[PACKAGE_FILE]))?;
     let mut package = Table::new();
     package["name"] = toml_edit::value(slug);
     package["version"] =
         toml_edit::value(manifest["workspace"]["package"]["version"].as_str().unwrap_or_default());
-    package["dependencies"] = toml_edit::value(toml_edit::Array::from_iter(["kindling", "lab"]));
+    if has_rust {
+        package["dependencies"] =
+            toml_edit::value(toml_edit::Array::from_iter(["kindling", "lab"]));
+    }
     edit(copy, LOCK_FILE, |lock| {
         if let Some(packages) = lock.get_mut("package").and_then(Item::as_array_of_tables_mut) {
             packages.push(package.clone());

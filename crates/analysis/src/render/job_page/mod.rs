@@ -4,7 +4,7 @@ mod fit;
 mod tree;
 
 use super::html::{document, holders, preformatted, segment_map};
-use super::markup::escape;
+use super::markup::{escape, with_code};
 use super::why::job::Report;
 use super::why::job_charts::charts;
 use super::{Line, svg};
@@ -29,16 +29,7 @@ pub fn page(report: &Report<'_>, remedies: &str) -> String {
 /// The text of lines that are not broken, since the browser does that.
 fn unbroken<'a>(report: &Report<'a>, lines: fn(&Report<'a>) -> Vec<Line>) -> Vec<String> {
     let report = Report { width: usize::MAX, lesson: None, ..*report };
-    Vec::from_iter(lines(&report).iter().map(|line| escape(line.text())))
-}
-
-/// Our own sentences put options in backticks.
-fn with_code(html: &str) -> String {
-    let piece = |(index, text)| match index % 2 {
-        0 => String::from(text),
-        _ => format!("<code>{text}</code>"),
-    };
-    html.split('`').enumerate().map(piece).collect()
+    Vec::from_iter(lines(&report).iter().map(|line| with_code(line.text())))
 }
 
 /// What was run, and what was found.
@@ -49,8 +40,8 @@ fn verdict(report: &Report<'_>) -> String {
         _ => "bad",
     };
     let mut heading = unbroken(report, Report::heading);
-    // The first line has the user's own command.
-    heading.iter_mut().skip(1).for_each(|line| *line = with_code(line));
+    // The first line has the user's own command, whose backticks are the shell's.
+    heading[0] = heading[0].replace("<code>", "`").replace("</code>", "`");
     let mut html = format!("<p>{}</p>\n", heading.join("<br>"));
     let mut findings = unbroken(report, Report::findings);
     if !report.diagnosis.has_run() {

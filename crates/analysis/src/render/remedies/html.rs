@@ -3,7 +3,7 @@
 use super::{Sheet, cells, indented};
 use crate::remedies::{Outcome, Remedy};
 use crate::render::Tone;
-use crate::render::markup::escape;
+use crate::render::markup::{escape, with_code};
 use crate::why::Answer;
 
 /// One `<section>`, which runs no script and needs only the styles of `report.css`.
@@ -69,13 +69,4 @@ fn paragraph(tone: Tone, text: &str) -> String {
         _ => "",
     };
     format!("<p class=\"reason{class}\">{}</p>\n", with_code(text))
-}
-
-/// What stands between backticks is code.
-fn with_code(text: &str) -> String {
-    let piece = |(index, piece): (usize, &str)| match index % 2 {
-        0 => escape(piece),
-        _ => format!("<code>{}</code>", escape(piece)),
-    };
-    text.split('`').enumerate().map(piece).collect()
 }
