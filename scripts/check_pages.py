@@ -217,6 +217,22 @@ def check_without_scripts(browser: Browser) -> None:
     expect(page.locator(".question input[checked]")).to_be_hidden()
 
 
+def on_the_engine(arguments: list[str]) -> list[int]:
+    command = ["cargo", "run", "-q", "-p", "kindling", "--example", "transformer_memory", "--", *arguments]
+    return list(map(int, subprocess.check_output(command, cwd=ROOT).split()))
+
+
+def check_the_prices(page: Page) -> None:
+    visit(page, "price.html")
+    rows = page.locator("table").nth(1).locator("tbody tr").all()
+    trades = ["", "checkpoint", "checkpoint offload", "accumulate", "autocast", "checkpoint offload accumulate autocast"]
+    measured = [on_the_engine(f"24 1024 16 50257 1024 16 {words}".split())[2:] for words in trades]
+    for row, (peak, arithmetic, products, traffic, host) in zip(rows, measured, strict=True):
+        sizes = [f"{size / 2**30:.1f} GiB" for size in (peak, traffic, host)]
+        multiples = [f"{arithmetic / measured[0][1]:.2f} ×", f"{products / measured[0][2]:.2f} ×"]
+        assert row.locator("td").all_inner_texts()[1:] == [sizes[0], *multiples, *sizes[1:]], row.inner_text()
+
+
 def check_the_calculator(page: Page) -> None:
     visit(page, "transformers.html")
     before = page.locator(".calculator strong").inner_text()
@@ -255,6 +271,7 @@ def main() -> None:
         page.set_viewport_size({"width": 1200, "height": 800})
         for check in [check_searches, check_questions, check_the_way_back, check_the_steps, check_the_calculator]:
             check(page)
+        check_the_prices(page)
         check_without_scripts(browser)
         assert not problems, problems
     print("The book works in Chromium.")

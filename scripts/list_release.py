@@ -15,7 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 # These three follow grader/src/upgrade/earlier.rs.
-RULES = ["devices", "budget", "judge", "solution_grows", "tolerance", "may_keep", "costs"]
+RULES = ["devices", "distributed", "budget", "judge", "solution_grows", "tolerance", "may_keep", "costs"]
 LISTS = ["book/src/SUMMARY.md", "book/src/exercises/all-stories.md"]
 DIGITS = 12
 

@@ -37,7 +37,7 @@
 //! # Reading the source
 //!
 //! From the bottom up: the crate in `backend/` (raw memory and kernels), `allocator`, `device`, `array`
-//! (numbers with no graph), `tensor`, `autograd`, `ops`, then [`nn`], [`optim`], [`data`] and [`inspect`].
+//! (numbers with no graph), `tensor`, `autograd`, `ops`, then [`nn`], [`optim`], [`data`], [`distributed`] and [`inspect`].
 #![warn(missing_docs)]
 #![forbid(unsafe_code)]
 
@@ -48,6 +48,7 @@ mod callback;
 mod cost;
 pub mod data;
 mod device;
+pub mod distributed;
 mod dtype;
 mod error;
 mod generator;

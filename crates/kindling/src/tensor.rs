@@ -209,6 +209,20 @@ impl Tensor {
         self.variable.grad.borrow().clone().map(Self::from_array)
     }
 
+    /// Replaces this leaf's gradient, or drops it: PyTorch's `grad = ...`. The gradient shares the buffer
+    /// that it is given, and backward adds to it there.
+    #[track_caller]
+    pub fn set_grad(&self, grad: Option<&Self>) -> Result<()> {
+        origin::begin("set_grad");
+        if let Some(grad) = grad {
+            let fits = (grad.shape(), grad.dtype(), grad.device())
+                == (self.shape(), self.dtype(), self.device());
+            require!(fits, "{grad:?} cannot be the gradient of {self:?}");
+        }
+        self.variable.grad.replace(grad.map(|grad| grad.array().clone()));
+        Ok(())
+    }
+
     /// The same numbers without the graph. It shares the whole buffer, and copies nothing.
     ///
     /// ```
@@ -260,6 +274,26 @@ impl Tensor {
             from.expect(to.dtype, "the source")?;
         }
         to.copy_from(&if to.shares_buffer(from) { from.copy()? } else { from.clone() })?;
+        to.mark_changed();
+        Ok(())
+    }
+
+    /// Adds floats of the same shape and device to this tensor, in place. Like [`copy_`](Self::copy_), it
+    /// is never recorded.
+    #[track_caller]
+    pub fn add_(&self, other: &Self) -> Result<()> {
+        origin::begin("add_");
+        autograd::tape::refuse()?;
+        let recorded =
+            autograd::is_grad_enabled() && (self.requires_grad() || other.requires_grad());
+        require!(!recorded, "a change in place cannot be recorded; use `no_grad` or `detach`");
+        let (to, from) = (self.array(), other.array());
+        let fits = to.shape() == from.shape() && to.device() == from.device();
+        require!(
+            fits && to.dtype.is_float() && from.dtype.is_float(),
+            "cannot add {other:?} to {self:?}"
+        );
+        to.add_(&if to.shares_buffer(from) { from.copy()? } else { from.clone() })?;
         to.mark_changed();
         Ok(())
     }

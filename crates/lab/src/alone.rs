@@ -31,6 +31,7 @@ pub fn settings(arguments: &[String]) -> Result<Settings, String> {
     Ok(Settings {
         device,
         capacities,
+        distributed: false,
         seed,
         threads: None,
         heap_limit: None,

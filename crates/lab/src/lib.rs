@@ -30,6 +30,7 @@ mod alone;
 mod draws;
 mod explain;
 mod gpu;
+mod ranks_witness;
 mod scratch;
 mod session;
 mod steps;
@@ -41,6 +42,7 @@ use draws::Draws;
 use explain::{Investigator, Tracer};
 use inner_loops::heap;
 use kindling::{Device, Generator, MemoryStats, inspect};
+use ranks_witness::RanksWitness;
 use record::{Counters, Event, Sample};
 use scratch::Scratch;
 use session::Sink;
@@ -74,6 +76,8 @@ pub struct Lab {
     samples: Cell<usize>,
     in_steps: RefCell<Traffic>,
     results: RefCell<BTreeMap<String, f64>>,
+    /// For a distributed exercise, in the place of the fingerprint of each optimizer.
+    ranks_witness: Option<RanksWitness>,
     draws: Draws,
     scratch: Scratch,
 }
@@ -110,7 +114,7 @@ impl Lab {
 
     /// A path for a file that the exercise writes. It is removed when the run ends.
     ///
-    /// A fix must write the same files.
+    /// A fix must write the same files or, in a distributed exercise, the same numbers in any files.
     pub fn scratch_file(&self, name: &str) -> kindling::Result<PathBuf> {
         self.scratch.path(name)
     }

@@ -49,6 +49,26 @@ impl Scratch {
         written
     }
 
+    /// The same as one entry, which does not depend on how ranks have shared the numbers out among files.
+    pub fn written_together(&self) -> BTreeMap<String, Written> {
+        let names = Vec::from_iter(self.written().into_keys());
+        let Some(folder) = self.folder.get().filter(|_| !names.is_empty()) else {
+            return BTreeMap::new();
+        };
+        let (mut magnitudes, mut squares) = (0.0, 0.0);
+        for name in names {
+            let state =
+                inspect::uncounted(|| StateDict::load(folder.path().join(name), &Device::host()));
+            for (_, tensor) in state.iter().flat_map(StateDict::iter) {
+                let values = tensor.to_vec().unwrap_or_default();
+                magnitudes += values.iter().map(|value| f64::from(value.abs())).sum::<f64>();
+                squares += projection::sum_of_squares(&values);
+            }
+        }
+        let after = [magnitudes, squares].map(record::finite).to_vec();
+        BTreeMap::from([(record::ALL_FILES.to_owned(), Written { before: Vec::new(), after })])
+    }
+
     fn files(&self) -> BTreeMap<String, Contents> {
         let listing = self.folder.get().and_then(|folder| folder.path().read_dir().ok());
         let mut files = BTreeMap::new();

@@ -2,6 +2,7 @@
 
 use crate::draws::Draws;
 use crate::explain::{Investigator, Stop, Tracer};
+use crate::ranks_witness::RanksWitness;
 use crate::scratch::Scratch;
 use crate::{Lab, alone, gpu, witness};
 use inner_loops::heap;
@@ -90,6 +91,7 @@ pub fn start() -> Result<Lab, ExitCode> {
         samples: 0.into(),
         in_steps: RefCell::default(),
         results: RefCell::default(),
+        ranks_witness: settings.distributed.then(RanksWitness::start),
         draws: Draws::start(),
         scratch: Scratch::default(),
     })
@@ -139,7 +141,8 @@ fn finish(lab: &Lab, result: kindling::Result<()>) -> ExitCode {
     if let Err(error) = result {
         lab.sink.send(Event::Failure(failure(&error)));
     }
-    lab.sink.send(Event::Training(training(lab)));
+    let training = training(lab);
+    lab.sink.send(Event::Training(training.clone()));
     lab.sink.send(Event::End { sample });
     lab.sink.send(Event::Spending(spending()));
     if let Some(tracer) = &lab.tracer {
@@ -147,7 +150,7 @@ fn finish(lab: &Lab, result: kindling::Result<()>) -> ExitCode {
     }
     match &lab.investigator {
         Some(investigator) => investigator.conclude(),
-        None => lab.sink.send(Event::Work(work(lab))),
+        None => lab.sink.send(Event::Work(work(lab, training))),
     }
     if let Sink::Memory(record) = &lab.sink {
         alone::print(&record.borrow());
@@ -168,24 +171,37 @@ fn failure(error: &kindling::Error) -> Failure {
 fn training(lab: &Lab) -> Training {
     let all = inspect::multiplications(None) - lab.earlier_work;
     let here: u64 = lab.devices.iter().map(|device| inspect::multiplications(Some(device))).sum();
+    let fingerprints = match &lab.ranks_witness {
+        // A second run, which only looks at the memory, needs none.
+        Some(_) if lab.investigator.is_some() => Vec::new(),
+        Some(witness) => witness.fingerprints(),
+        None => witness::fingerprints(),
+    };
     Training {
         steps: lab.samples.get().saturating_sub(1),
         bytes_in_steps: lab.in_steps.borrow().bytes_requested,
         share_elsewhere: all.saturating_sub(here) as f64 / all.max(1) as f64,
         results: lab.results.borrow().iter().map(|(name, x)| (name.clone(), finite(*x))).collect(),
-        optimizers: witness::fingerprints().into_iter().map(recorded).collect(),
+        optimizers: fingerprints.into_iter().map(recorded).collect(),
     }
 }
 
-fn work(lab: &Lab) -> Work {
+fn work(lab: &Lab, training: Training) -> Work {
+    let (files, parameters) = match lab.ranks_witness {
+        Some(_) => (lab.scratch.written_together(), training.optimizers),
+        None => (
+            lab.scratch.written(),
+            witness::parameter_fingerprints().into_iter().map(recorded).collect(),
+        ),
+    };
     let in_steps = lab.in_steps.borrow();
     Work {
         uncached: lab.devices.iter().any(|device| device.memory_stats().num_uncached > 0),
         segments_taken: in_steps.segments_taken,
         segments_given_back: in_steps.segments_given_back,
         drawn: lab.draws.totals(),
-        files: lab.scratch.written(),
-        parameters: witness::parameter_fingerprints().into_iter().map(recorded).collect(),
+        files,
+        parameters,
     }
 }
 

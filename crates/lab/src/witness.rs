@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 
 /// By this update, rounding has not yet grown, and a change to the training already shows.
-const EARLY_UPDATE: usize = 20;
+pub const EARLY_UPDATE: usize = 20;
 
 /// What one optimizer has done.
 ///

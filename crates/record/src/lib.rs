@@ -27,6 +27,6 @@ pub use curve::{Counters, Curve, Sample};
 pub use moment::{CaptureRequest, Moment};
 pub use record::{ACCOUNTING, Event, FORMAT, Failure, Record, WrongFormat};
 pub use settings::*;
-pub use size::{Size, format_bytes, unit_for};
+pub use size::{Size, SizeOrZero, format_bytes, unit_for};
 pub use teardown::{Cycle, RetainerPath, TeardownReport, Within};
-pub use training::{Fingerprint, NOT_FINITE, Training, Work, Written, finite};
+pub use training::{ALL_FILES, Fingerprint, NOT_FINITE, Training, Work, Written, finite};

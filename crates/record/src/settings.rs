@@ -31,6 +31,8 @@ pub struct Settings {
     pub device: String,
     /// One for each logical device.
     pub capacities: Vec<u64>,
+    /// Whether the devices are ranks that train one model between them.
+    pub distributed: bool,
     pub seed: u64,
     pub threads: Option<usize>,
     pub heap_limit: Option<u64>,

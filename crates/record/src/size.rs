@@ -2,11 +2,16 @@
 
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 use std::fmt;
+use std::marker::PhantomData;
 use std::str::FromStr;
 
 /// A number of bytes, written as `"64 MiB"`, `"1.5GB"` or a plain number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Size(pub u64);
+
+/// The same for an allowance, which may be none at all.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SizeOrZero(pub u64);
 
 const EXPECTED: &str = "a size such as \"64 MiB\" (units: B, KiB, MiB, GiB, kB, MB, GB)";
 
@@ -14,7 +19,22 @@ impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let wrong = || format!("expected {EXPECTED}, not {text:?}");
+        match text.parse()? {
+            SizeOrZero(0) => Err(not_a_size(text)),
+            SizeOrZero(bytes) => Ok(Self(bytes)),
+        }
+    }
+}
+
+fn not_a_size(text: &str) -> String {
+    format!("expected {EXPECTED}, not {text:?}")
+}
+
+impl FromStr for SizeOrZero {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let wrong = || not_a_size(text);
         let compact = text.trim().replace('_', "").to_lowercase();
         let (number, unit) =
             compact.split_at(compact.find(char::is_alphabetic).unwrap_or(compact.len()));
@@ -29,7 +49,12 @@ impl FromStr for Size {
             _ => return Err(wrong()),
         };
         let bytes = number.trim().parse::<f64>().map_err(|_| wrong())? * scale as f64;
-        if (1.0..1e18).contains(&bytes) { Ok(Self(bytes.round() as u64)) } else { Err(wrong()) }
+        let is_zero = bytes == 0.0 && bytes.is_sign_positive();
+        if is_zero || (1.0..1e18).contains(&bytes) {
+            Ok(Self(bytes.round() as u64))
+        } else {
+            Err(wrong())
+        }
     }
 }
 
@@ -39,25 +64,34 @@ impl fmt::Display for Size {
     }
 }
 
+/// Reads a size as text, though it may have been written as a number.
+struct TextOrNumber<T>(PhantomData<T>);
+
+impl<T: FromStr<Err = String>> Visitor<'_> for TextOrNumber<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(EXPECTED)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+
+    fn visit_i64<E: de::Error>(self, bytes: i64) -> Result<T, E> {
+        self.visit_str(&bytes.to_string())
+    }
+}
+
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct TextOrNumber;
-        impl Visitor<'_> for TextOrNumber {
-            type Value = Size;
+        deserializer.deserialize_any(TextOrNumber(PhantomData))
+    }
+}
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(EXPECTED)
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Size, E> {
-                text.parse().map_err(E::custom)
-            }
-
-            fn visit_i64<E: de::Error>(self, bytes: i64) -> Result<Size, E> {
-                self.visit_str(&bytes.to_string())
-            }
-        }
-        deserializer.deserialize_any(TextOrNumber)
+impl<'de> Deserialize<'de> for SizeOrZero {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(TextOrNumber(PhantomData))
     }
 }
 

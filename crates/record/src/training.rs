@@ -74,6 +74,10 @@ pub struct Written {
     pub after: Vec<f64>,
 }
 
+/// In a distributed exercise, [`Work::files`] has this one name for all the files. Its `after` has the sum
+/// of their floats' magnitudes, and that of their squares.
+pub const ALL_FILES: &str = "*";
+
 /// JSON has no NaN and no infinity, so the record has this in their place.
 pub const NOT_FINITE: f64 = f64::MAX;
 

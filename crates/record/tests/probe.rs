@@ -49,6 +49,7 @@ fn settings_are_written_as_the_probe_reads_them() {
     let settings = Settings {
         device: "cpu".to_owned(),
         capacities: vec![1024, 2048],
+        distributed: true,
         seed: 7,
         threads: None,
         heap_limit: None,

@@ -9,7 +9,7 @@ use crate::course::{Exercise, LANGUAGES, Language, Manifest, PYTORCH, RUST, Work
 use crate::run::{Options, packages};
 use anyhow::{Context, Result, bail, ensure};
 use files::{Tree, shown};
-use record::Size;
+use record::SizeOrZero;
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -227,7 +227,7 @@ impl Exam {
         );
         let mut manifest = Manifest::load(&path.join("exercise.toml"))?;
         // A paper that states no room for buffers was tried with none, and a fault might fit into some.
-        manifest.may_keep.get_or_insert(Size(0));
+        manifest.may_keep.get_or_insert(SizeOrZero(0));
         let solution = Some(path.clone());
         let paper = Exercise {
             number: 1,

@@ -2,7 +2,7 @@
 
 use super::toml_file;
 use anyhow::Result;
-use record::Size;
+use record::{Size, SizeOrZero};
 use serde::Deserialize;
 use std::path::Path;
 
@@ -20,6 +20,9 @@ pub struct Manifest {
     /// The capacity of each logical device.
     #[serde(default)]
     pub devices: Devices,
+    /// Whether the devices are ranks that train one model between them.
+    #[serde(default)]
+    pub distributed: bool,
     /// The limit on each device's peak, in place of the one worked out from the references.
     pub budget: Option<Size>,
     /// Counters that are judged besides the usual ones.
@@ -31,7 +34,7 @@ pub struct Manifest {
     #[serde(default)]
     pub tolerance: Tolerance,
     /// The bytes that a fix may keep in a bounded buffer or cache, in place of the judge's own limit.
-    pub may_keep: Option<Size>,
+    pub may_keep: Option<SizeOrZero>,
     #[serde(default)]
     pub costs: Allowances,
     pub pytorch: Option<Wording>,
@@ -66,8 +69,8 @@ pub struct Allowances {
     pub least_arithmetic: Option<Fraction>,
     pub products: Option<Multiple>,
     /// These two are on top of the starter's or the solution's, whichever is more.
-    pub extra_traffic: Option<Size>,
-    pub extra_host_peak: Option<Size>,
+    pub extra_traffic: Option<SizeOrZero>,
+    pub extra_host_peak: Option<SizeOrZero>,
 }
 
 fn share<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {

@@ -3,7 +3,7 @@
 use super::fingerprints;
 use crate::course::{Expected, Tolerance};
 use analysis::findings::{Finding, Verdict};
-use record::{NOT_FINITE, Record, Training, Work, Written};
+use record::{ALL_FILES, NOT_FINITE, Record, Training, Work, Written};
 
 /// For a reported result after at most twenty updates, and after more.
 const RESULT: [f64; 2] = [0.001, 0.01];
@@ -145,7 +145,12 @@ fn shortcuts(own: &Work, due: &Work) -> Vec<Finding> {
             Some(own) if !same_contents(own, due) => "ends with other values than the solution's",
             Some(_) => return None,
         };
-        Some(wrong(format!("The file `{name}` {problem}.")))
+        let subject = if name == ALL_FILES {
+            "The saved state".to_owned()
+        } else {
+            format!("The file `{name}`")
+        };
+        Some(wrong(format!("{subject} {problem}.")))
     }));
     findings
 }

@@ -106,6 +106,7 @@ impl<'a> Program<'a> {
         let settings = Settings {
             device: self.runner.device.to_owned(),
             capacities: job.exercise.manifest.capacities(),
+            distributed: job.exercise.manifest.distributed,
             seed: job.seed,
             threads: self.runner.threads,
             heap_limit: Some(limits.memory),

@@ -210,6 +210,7 @@ impl Runner {
             self.options.memory_limit,
             job.seed,
             job.exercise.manifest.capacities(),
+            job.exercise.manifest.distributed,
         );
         files::digest([format!("{settings:?}").as_bytes(), job.source.digest().as_bytes()])
     }

@@ -8,8 +8,16 @@ use serde::Deserialize;
 use std::collections::BTreeMap;
 
 /// The keys of `exercise.toml` that a verdict depends on.
-pub const RULES: [&str; 7] =
-    ["devices", "budget", "judge", "solution_grows", "tolerance", "may_keep", "costs"];
+pub const RULES: [&str; 8] = [
+    "devices",
+    "distributed",
+    "budget",
+    "judge",
+    "solution_grows",
+    "tolerance",
+    "may_keep",
+    "costs",
+];
 const DIGITS: usize = 12;
 
 /// A file in `grader/releases/`, which `scripts/list_release.py` writes.

@@ -2,7 +2,7 @@
 
 use super::live::{DeviceHolders, Gpu, Process, remove_blocks};
 use record::script::Role;
-use record::{Block, Capture, Link, Size};
+use record::{Block, Capture, Link, SizeOrZero};
 use serde::Deserialize;
 use std::collections::HashSet;
 
@@ -35,11 +35,7 @@ pub struct Part {
 
 /// A limit, which unlike other sizes may be zero.
 pub fn parse_limit(text: &str) -> Result<u64, String> {
-    let unit = text.trim().trim_start_matches(['0', '.']);
-    let is_zero = text.trim().starts_with('0')
-        && !unit.contains(|c: char| c.is_ascii_digit())
-        && format!("1{unit}").parse::<Size>().is_ok();
-    if is_zero { Ok(0) } else { text.parse().map(|size: Size| size.0) }
+    text.parse().map(|size: SizeOrZero| size.0)
 }
 
 impl MarkedTest {

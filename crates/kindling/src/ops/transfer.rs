@@ -93,7 +93,7 @@ impl Tensor {
     }
 
     #[track_caller]
-    fn moved(&self, name: &'static str, device: &Device) -> Result<Self> {
+    pub(crate) fn moved(&self, name: &'static str, device: &Device) -> Result<Self> {
         if self.device() == device {
             return Ok(Self::from_variable(self.variable.clone(), origin::begin(name)));
         }

@@ -2,6 +2,7 @@
 //!
 //! It is a crate of its own so that a first build need optimise nothing else of the lab.
 
+pub mod by_value;
 #[allow(unsafe_code)]
 pub mod heap;
 pub mod projection;

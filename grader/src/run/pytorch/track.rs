@@ -229,6 +229,7 @@ fn run_self_test(toolchain: &Toolchain) -> Result<()> {
     let settings = serde_json::to_string(&Settings {
         device: "cpu".to_owned(),
         capacities: vec![record::DEFAULT_CAPACITY.0],
+        distributed: false,
         seed: record::DEFAULT_SEED,
         threads: None,
         heap_limit: None,
