@@ -1,6 +1,7 @@
 //! Which curve tells the story.
 
 use super::{Standard, memory};
+use crate::course::Manifest;
 use analysis::findings::{Counter, Finding, Verdict};
 use record::Curve;
 
@@ -45,6 +46,16 @@ impl Focus {
         let cache_matters = reserved > allocated + (20 << 20) && 2 * reserved > 3 * allocated;
         let counter = if cache_matters { Counter::Reserved } else { Counter::Allocated };
         Some(Self { counter, device, peaks: true })
+    }
+
+    /// The same for each device in turn; itself alone, if the counter is not a device's.
+    pub fn on_each_device(self, manifest: &Manifest) -> Vec<Self> {
+        match self.counter {
+            Counter::Requested | Counter::Allocated | Counter::Reserved => {
+                (0..manifest.device_count()).map(|device| Self { device, ..self }).collect()
+            }
+            _ => vec![self],
+        }
     }
 
     /// The budget, where the peaks are shown.

@@ -15,7 +15,28 @@ pub fn findings(curve: &Curve, standard: Standard<'_>) -> Vec<Finding> {
     let mut findings = growth::findings(curve, standard);
     findings.extend(left_behind(curve, standard));
     findings.extend(peaks(curve, standard));
+    if standard.manifest.distributed {
+        return once_for_all_ranks(findings, standard.manifest.device_count());
+    }
     findings
+}
+
+/// Ranks that do the same have the same fault, and one sentence will do for all.
+fn once_for_all_ranks(findings: Vec<Finding>, devices: usize) -> Vec<Finding> {
+    let for_all = |finding: &Finding| {
+        let device = finding.measure.map_or(0, |measure| measure.device);
+        finding.message.replace(&format!("on device {device}"), "on each device")
+    };
+    let mut shown = Vec::new();
+    for alike in findings.chunk_by(|a, b| for_all(a) == for_all(b)) {
+        match alike {
+            [first, ..] if alike.len() == devices => {
+                shown.push(Finding { message: for_all(first), ..first.clone() });
+            }
+            _ => shown.extend_from_slice(alike),
+        }
+    }
+    shown
 }
 
 fn left_behind(curve: &Curve, standard: Standard<'_>) -> Vec<Finding> {

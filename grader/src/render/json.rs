@@ -63,5 +63,6 @@ pub fn why(graded: &Graded, explanation: Option<&Explanation>) -> Value {
         "verdict": graded.verdict(),
         "text": lines.iter().map(Line::text).collect::<Vec<_>>(),
         "explanation": explanation.map(explained),
+        "devices": Vec::from_iter(explanation.iter().flat_map(|it| &it.each_device).map(explained)),
     })
 }

@@ -10,6 +10,8 @@ use record::{Curve, Sample};
 
 /// A difference of less than one of so many rows cannot be seen.
 const ROWS_OF_A_PLOT: u64 = 8;
+/// Eighty columns have room for a panel for each of these, and one for the solution.
+const MOST_DEVICES_ABREAST: usize = 4;
 
 /// `allocated`, or `allocated on device 1`.
 pub fn title(focus: Focus, manifest: &Manifest) -> String {
@@ -119,15 +121,28 @@ pub fn lines(graded: &Graded, width: usize, rows: usize) -> Vec<Line> {
 }
 
 fn side_by_side(graded: &Graded) -> Chart {
-    let focus = graded.focus();
-    Chart {
-        counter: title(focus, &graded.exercise.manifest),
+    let (focus, manifest) = (graded.focus(), &graded.exercise.manifest);
+    let (own, fixed) = (graded.curve(), &graded.reference.fixed);
+    let focuses = focus.on_each_device(manifest);
+    let mut chart = Chart {
+        counter: title(focus, manifest),
         bytes: focus.counter.is_in_bytes(),
-        panels: vec![
-            panel(focus, "yours", graded.curve()),
-            panel(focus, "fixed", &graded.reference.fixed),
-        ],
+        panels: vec![panel(focus, "yours", own), panel(focus, "fixed", fixed)],
         budget: focus.budget(graded.standard()),
         duration: None,
+    };
+    if (2..=MOST_DEVICES_ABREAST).contains(&focuses.len()) {
+        // These panels are narrow, and the finding below them says which device ran out.
+        let narrow = |focus: Focus, name: &str, curve| Panel {
+            title: format!("{name} {}", focus.device),
+            ..panel(focus, "", curve)
+        };
+        chart.counter = focus.counter.name().to_owned();
+        chart.panels = focuses.iter().map(|&it| narrow(it, "device", own)).collect();
+        chart.panels.push(narrow(focus, "fixed", fixed));
+        // One line cannot stand for budgets that differ.
+        let is_for_all = focuses.iter().all(|it| it.budget(graded.standard()) == chart.budget);
+        chart.budget = chart.budget.filter(|_| is_for_all);
     }
+    chart
 }

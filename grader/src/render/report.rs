@@ -114,7 +114,11 @@ fn section(graded: &Graded, explanation: Option<&Explanation>) -> String {
             Some(explanation),
             Room { width: 2000, height: 60, cuts_code: false },
         );
-        html += &holders(&Vec::from_iter(lines.iter().map(|line| line.text())).join("\n"));
+        let text = Vec::from_iter(lines.iter().map(|line| line.text())).join("\n");
+        // A table's columns must not wrap, so it has a box of its own.
+        let table = text.rsplit_once("\n\n").filter(|_| !explanation.each_device.is_empty());
+        html += &holders(table.map_or(&text, |(details, _)| details));
+        html.extend(table.map(|(_, table)| preformatted("The devices, side by side", table)));
         html += &segment_map(&explanation.on_device().segments);
     }
     if !graded.run.output.trim().is_empty() {
@@ -132,11 +136,9 @@ fn plots(graded: &Graded) -> String {
             focuses.push(Focus { counter, device: 0, peaks: false });
         }
     }
-    for device in 0..graded.exercise.manifest.device_count() {
-        focuses.push(Focus { counter: Counter::Allocated, device, peaks: false });
-        focuses.push(Focus { counter: Counter::Allocated, device, peaks: true });
-        focuses.push(Focus { counter: Counter::Reserved, device, peaks: true });
-    }
+    let of_every_run =
+        [(Counter::Allocated, false), (Counter::Allocated, true), (Counter::Reserved, true)];
+    focuses.extend(of_every_run.map(|(counter, peaks)| Focus { counter, device: 0, peaks }));
     let figures = focuses.into_iter().map(|focus| figure(graded, focus));
     close_up(graded).into_iter().chain(figures).collect()
 }
@@ -148,10 +150,15 @@ fn close_up(graded: &Graded) -> Option<String> {
     Some(format!("<figure>{}</figure>\n", plot.draw()))
 }
 
+/// With a plot for each device, where the counter is a device's.
 fn figure(graded: &Graded, focus: Focus) -> String {
+    let manifest = &graded.exercise.manifest;
     let peak = if focus.peaks { "peak " } else { "" };
-    let plot = svg::Plot {
-        title: &format!("{peak}{}", plot::title(focus, &graded.exercise.manifest)),
+    let focuses = focus.on_each_device(manifest);
+    let titles =
+        Vec::from_iter(focuses.iter().map(|&it| format!("{peak}{}", plot::title(it, manifest))));
+    let plots = focuses.iter().zip(&titles).map(|(&focus, title)| svg::Plot {
+        title,
         is_in_bytes: focus.counter.is_in_bytes(),
         series: vec![
             series(focus, svg::YOURS, "yours", graded.curve()),
@@ -160,8 +167,8 @@ fn figure(graded: &Graded, focus: Focus) -> String {
         ],
         budget: focus.budget(graded.standard()),
         duration: None,
-    };
-    format!("<figure>{}</figure>\n", plot.draw())
+    });
+    format!("<figure>{}</figure>\n", svg::side_by_side(plots.collect()))
 }
 
 /// Three curves with both levels and peaks would be a tangle, so a plot of peaks has only those.

@@ -46,8 +46,14 @@ pub fn budget(graded: &Graded) -> String {
     };
     let of_device = |device| memory::budget(counter, device, graded.standard()).map(format_bytes);
     let budgets: Vec<_> = (0..manifest.device_count()).filter_map(of_device).collect();
-    let each = if budgets.len() > 1 { ", device by device" } else { "" };
-    format!("{} {} at the peak{each}", budgets.join(" and "), counter.name())
+    let (sizes, each) = match &budgets[..] {
+        [only] => (only.clone(), ""),
+        [first, rest @ ..] if rest.iter().all(|it| it == first) => {
+            (first.clone(), ", on each device")
+        }
+        _ => (budgets.join(" and "), ", device by device"),
+    };
+    format!("{sizes} {} at the peak{each}", counter.name())
 }
 
 /// The compiler's message, with paths that open from the current folder.

@@ -2,8 +2,8 @@
 
 use super::verdict;
 use crate::judge::Graded;
-use analysis::render::why::{Brief, Room};
-use analysis::render::{Line, Tone};
+use analysis::render::why::{Brief, Room, each_device};
+use analysis::render::{Line, Tone, blank};
 use analysis::why::Explanation;
 
 /// With as much detail as there is room for.
@@ -19,5 +19,11 @@ pub fn lines(graded: &Graded, explanation: Option<&Explanation>, room: Room) -> 
         None => verdict::findings(graded, width),
     };
     let code = &|file: &str, line| graded.source.line(file, line);
-    Brief { opening, explanation, code, last_step: graded.curve().last_step() }.lines(room)
+    let mut lines =
+        Brief { opening, explanation, code, last_step: graded.curve().last_step() }.lines(room);
+    if !explanation.each_device.is_empty() {
+        lines.push(blank());
+        lines.extend(each_device::lines(&explanation.each_device, width));
+    }
+    lines
 }

@@ -111,7 +111,30 @@ impl Runner {
             record.teardown.cycles = at_the_end.cycles;
             record.teardown.survivors = at_the_end.survivors;
         }
-        Ok(why::explain(&record, question, &self.track().globals(&graded.source)))
+        let explanation = why::explain(&record, question, &self.track().globals(&graded.source));
+        match explanation {
+            Some(explanation) if graded.exercise.manifest.distributed => Ok(Some(Explanation {
+                each_device: self.each_device(graded, cancel)?,
+                ..explanation
+            })),
+            other => Ok(other),
+        }
+    }
+
+    /// From a run of its own, since that for the finding stops at its moment.
+    fn each_device(
+        &self,
+        graded: &Graded,
+        cancel: Option<&AtomicBool>,
+    ) -> Result<Vec<Explanation>> {
+        let curve = graded.curve();
+        let used = (0..graded.exercise.manifest.device_count())
+            .filter(|&device| Counter::Allocated.highest(curve, device) > 0);
+        let questions = Vec::from_iter(used.map(|device| Question::of_the_peak(curve, device)));
+        let moments = questions.iter().map(|question| question.moment).collect();
+        let request = CaptureRequest { moments, ..CaptureRequest::default() };
+        let record = Record { curve: curve.clone(), ..self.capture(graded, &request, cancel)? };
+        Ok(questions.into_iter().filter_map(|it| why::explain(&record, it, &[])).collect())
     }
 
     /// That of a third run, which goes to its end. It is needed only if something is left there.

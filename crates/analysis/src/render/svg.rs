@@ -97,14 +97,38 @@ impl Axes {
     }
 }
 
+/// These plots on one scale, and on one line of text.
+pub fn side_by_side(mut plots: Vec<Plot<'_>>) -> String {
+    for plot in &mut plots {
+        // One point makes no line, and the legend must not list what is not there.
+        plot.series.retain(|series| series.panel.levels.len() > 1 || series.death.is_some());
+    }
+    let panels = Vec::from_iter(plots.iter().flat_map(Plot::panels));
+    let range = chart::range(&panels, plots.iter().filter_map(Plot::highest_mark).max());
+    let drawn: String = plots.iter().map(|plot| plot.draw_between(range)).collect();
+    let grid =
+        "display:grid;gap:8px;grid-template-columns:repeat(auto-fit,minmax(min(100%,280px),1fr))";
+    if plots.len() > 1 { format!(r#"<div style="{grid}">{drawn}</div>"#) } else { drawn }
+}
+
 impl Plot<'_> {
     /// On one line of text.
-    pub fn draw(mut self) -> String {
-        // One point makes no line, and the legend must not list what is not there.
-        self.series.retain(|series| series.panel.levels.len() > 1 || series.death.is_some());
-        let panels = Vec::from_iter(self.series.iter().map(|series| series.panel.clone()));
+    pub fn draw(self) -> String {
+        side_by_side(vec![self])
+    }
+
+    fn panels(&self) -> Vec<Panel> {
+        self.series.iter().map(|series| series.panel.clone()).collect()
+    }
+
+    /// What the axis must reach besides the curves.
+    fn highest_mark(&self) -> Option<u64> {
         let deaths = self.series.iter().filter_map(|series| series.death);
-        let (low, high) = chart::range(&panels, deaths.map(Death::wanted).max().max(self.budget));
+        deaths.map(Death::wanted).max().max(self.budget)
+    }
+
+    fn draw_between(&self, (low, high): (u64, u64)) -> String {
+        let panels = self.panels();
         let (scale, unit) = if self.is_in_bytes { record::unit_for(high) } else { (1, "count") };
         let [low, high] = [low, high].map(|value| value as f64 / scale as f64);
         let tick = round_step((high - low) / 4.0);

@@ -18,6 +18,8 @@ pub struct Explanation {
     pub heap: Vec<HeapGrowth>,
     /// At the peak of a step that is far larger than the others, the peak of a usual one.
     pub usual: Option<Box<Explanation>>,
+    /// For a distributed exercise, each device at its own peak.
+    pub each_device: Vec<Explanation>,
 }
 
 impl Explanation {
@@ -68,7 +70,16 @@ pub fn explain(record: &Record, question: Question, globals: &[Global]) -> Optio
     }
     let heap_growth = Thirds::of(Counter::HostHeap, &record.curve, 0).per_step() as u64;
     let heap = heap::fold(&capture.heap, heap_growth);
-    Some(Explanation { finding, moment, device, capture, holders, heap, usual: None })
+    Some(Explanation {
+        finding,
+        moment,
+        device,
+        capture,
+        holders,
+        heap,
+        usual: None,
+        each_device: Vec::new(),
+    })
 }
 
 /// That of a job, on its fullest device.

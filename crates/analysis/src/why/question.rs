@@ -28,6 +28,10 @@ impl Question {
         Some(Self { finding: finding.cloned(), moment, device })
     }
 
+    pub fn of_the_peak(curve: &Curve, device: usize) -> Self {
+        Self { finding: None, moment: peak(curve, Counter::Allocated, device), device }
+    }
+
     /// For an exercise's second run. Growth shows by a comparison with the first step.
     pub fn request(&self) -> CaptureRequest {
         let moments = match self.moment {

@@ -85,9 +85,10 @@ fn plots(standard: Standard<'_>) -> String {
         false => vec![focus.counter],
     };
     let draw = |counter: Counter| {
-        let focus = Focus { counter, ..focus };
-        let plot = svg::Plot {
-            title: &plot::title(focus, manifest),
+        let focuses = Focus { counter, ..focus }.on_each_device(manifest);
+        let titles = Vec::from_iter(focuses.iter().map(|&focus| plot::title(focus, manifest)));
+        let plots = focuses.iter().zip(&titles).map(|(&focus, title)| svg::Plot {
+            title,
             is_in_bytes: counter.is_in_bytes(),
             series: vec![
                 plot::series(focus, svg::BUGGY, "buggy", &reference.buggy),
@@ -95,8 +96,8 @@ fn plots(standard: Standard<'_>) -> String {
             ],
             budget: focus.budget(standard),
             duration: None,
-        };
-        plot.draw() + "\n"
+        });
+        svg::side_by_side(plots.collect()) + "\n"
     };
     counters.into_iter().map(draw).collect()
 }

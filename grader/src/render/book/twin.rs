@@ -53,13 +53,17 @@ fn table(exercise: &Exercise, name: &str, buggy: &Curve, fixed: &Curve) -> Resul
     table += &row("growth a step", &|curve| {
         growth(curve).map_or("stops early".to_owned(), |bytes| format!("{bytes:.0} B"))
     });
-    table += &row("peak", &|curve| match curve.out_of_memory {
-        true => "out of memory".to_owned(),
-        false => format_bytes(curve.highest(|sample| {
-            let first = sample.device(0);
-            first.peak_requested.saturating_sub(first.workspace)
-        })),
-    });
+    let devices = exercise.manifest.device_count();
+    for device in 0..devices {
+        let name = if devices > 1 { format!("peak on device {device}") } else { "peak".to_owned() };
+        table += &row(&name, &|curve| match curve.out_of_memory {
+            true => "out of memory".to_owned(),
+            false => format_bytes(curve.highest(|sample| {
+                let counters = sample.device(device);
+                counters.peak_requested.saturating_sub(counters.workspace)
+            })),
+        });
+    }
     if exercise.manifest.judges(Judged::Reserved) {
         table += &row("peak reserved", &|curve| {
             format_bytes(curve.highest(|sample| sample.device(0).peak_reserved))
@@ -69,8 +73,7 @@ fn table(exercise: &Exercise, name: &str, buggy: &Curve, fixed: &Curve) -> Resul
         let per_step = |curve: &Curve| Thirds::of(Counter::HostHeap, curve, 0).per_step();
         table += &row("host heap a step", &|curve| format!("{:.0} KiB", per_step(curve) / 1024.0));
     }
-    Ok(table
-        + "\nGrowth and peak are requested bytes, without the workspace. The peak is that of the first device.")
+    Ok(table + "\nGrowth and peak are requested bytes, without the workspace.")
 }
 
 /// From the second step to the last, over all devices.

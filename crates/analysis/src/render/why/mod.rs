@@ -1,5 +1,6 @@
 //! An explanation as text, in as much detail as there is room for.
 
+pub mod each_device;
 mod heap;
 mod holder;
 mod holders;
