@@ -52,7 +52,7 @@ pub struct Pile {
     is_small: bool,
     has_stopped_rising: bool,
     falls: bool,
-    is_the_latest_entry: bool,
+    is_the_latest_entries: bool,
 }
 
 impl Pile {
@@ -63,20 +63,19 @@ impl Pile {
         let kept =
             Vec::from_iter(own.iter().zip(&solution).map(|(own, due)| own.saturating_sub(*due)));
         let room = room(one_entry(&starter), height(&starter), standard);
-        let mut entries = gains(&starter).zip(kept.iter().skip(1)).filter(|(gain, _)| *gain > 0);
         Self {
             // A run that died early may have shown only the beginning of a leak.
             is_small: own.len() == solution.len() && height(&kept) <= room,
             has_stopped_rising: has_stopped_rising(&own),
             falls: own.windows(2).any(|pair| pair[1] < pair[0]),
-            is_the_latest_entry: one_entry(&starter) > 0
-                && entries.all(|(gain, &kept)| kept == gain),
+            is_the_latest_entries: one_entry(&starter) > 0
+                && is_the_latest_entries(&kept, &starter),
         }
     }
 
-    /// A queue that has filled up, or a cache of one entry whose entries get larger.
+    /// A queue that has filled up, or a bounded cache whose entries get larger.
     pub fn excuses_growth(&self) -> bool {
-        self.is_small && (self.has_stopped_rising || self.is_the_latest_entry)
+        self.is_small && (self.has_stopped_rising || self.is_the_latest_entries)
     }
 
     /// Those, and a list that is emptied while it is still small.
@@ -95,4 +94,14 @@ fn has_stopped_rising(levels: &[u64]) -> bool {
         }
     }
     levels.len() > last_high + 1 + 2 * longest_wait
+}
+
+/// Whether, after each step in which the starter adds an entry, `kept` is just the last few of those.
+fn is_the_latest_entries(kept: &[u64], starter: &[u64]) -> bool {
+    let steps = gains(starter).zip(kept.iter().skip(1)).filter(|(gain, _)| *gain > 0);
+    let (entries, kept): (Vec<u64>, Vec<u64>) = steps.unzip();
+    (1..=entries.len() / 2).any(|few| {
+        let sums = entries.windows(few).map(|latest| latest.iter().sum::<u64>());
+        sums.eq(kept[few - 1..].iter().copied())
+    })
 }

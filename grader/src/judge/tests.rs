@@ -206,10 +206,9 @@ fn a_cache_may_keep_one_entry_and_the_manifest_may_allow_more() {
     let example = Example::new(cache(STEPS), "");
     assert_eq!(verdicts(&example, &run(cache(1))), []);
     assert_eq!(verdicts(&example, &run(cache(2))), [Grows, LeftBehind]);
-
-    let two_entries = run(record::Curve { end: Some(sample(2 * entry(STEPS))), ..flat() });
-    assert_eq!(verdicts(&example, &two_entries), [LeftBehind]);
-    assert_eq!(verdicts(&Example::new(cache(STEPS), "may_keep = '96 KiB'"), &two_entries), []);
+    let roomy = Example::new(cache(STEPS), "may_keep = '96 KiB'");
+    assert_eq!(verdicts(&roomy, &run(cache(2))), []);
+    assert_eq!(verdicts(&roomy, &run(curve(|step| 10 * MIB + 4 * step))), [Grows]);
     let strict = Example::new(cache(STEPS), "may_keep = 0");
     assert_eq!(verdicts(&strict, &run(cache(1))), [Grows, LeftBehind]);
 }

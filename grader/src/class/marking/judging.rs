@@ -103,8 +103,11 @@ pub fn judgement(graded: &Graded, faults: &[Fault]) -> Judgement {
         lines.push(format!("{}: {}", finding.verdict, finding.message));
     }
     // A reason says why points were lost, so a pass has none.
-    if !graded.is_fixed() {
-        lines.extend(graded.notes.clone());
+    match lines.first_mut() {
+        None => {}
+        // A spreadsheet gets only the first line.
+        Some(first) if !faults.is_empty() => *first += &format!(" {}", graded.notes.join(" ")),
+        Some(_) => lines.extend(graded.notes.clone()),
     }
     for line in graded.run.compiler_message().unwrap_or_default().lines().take(MESSAGE_LINES) {
         lines.push(line.chars().take(200).collect());
