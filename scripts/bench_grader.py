@@ -3,6 +3,7 @@
 first    a fresh clone to its first verdict, beside installing rustlings 6.5.0
 save     a save to its verdict, beside rustlings
 watch    a save to its verdict in watch mode, on the PyTorch track, beside importing PyTorch; it needs tmux
+ranks    a save to its first curve in watch mode, for each distributed exercise on each track; it needs tmux
 runs     the time and the host memory of each starter and solution
 class    marking 10 and 100 submissions with a distinct source for every exercise
 sandbox  marking four submissions on each track, in turn with `--no-sandbox`
@@ -20,6 +21,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -111,37 +113,73 @@ def save_to_verdict(work: Path, clone: Path) -> None:
         print(f"save to verdict, {name}: {value:.2f} s; rustlings: {peer:.2f} s; ratio {value / peer:.2f}")
 
 
-def watch_mode(work: Path, clone: Path) -> None:
-    def tmux(*arguments: str) -> str:
-        return subprocess.check_output(["tmux", "-S", str(work / "tmux"), *arguments], cwd=clone, text=True)
+class Watching:
+    """The grader's watch mode, in tmux."""
 
-    def wait_for(words: str) -> None:
+    def __init__(self, work: Path, workbook: Path, command: str) -> None:
+        self.workbook = workbook
+        self.socket = Path(tempfile.mkdtemp(dir=work)) / "tmux"
+        self.saves = 0
+        self.tmux("new-session", "-d", "-x", "120", "-y", "50", command)
+
+    def tmux(self, *arguments: str) -> str:
+        return subprocess.check_output(["tmux", "-S", self.socket, *arguments], cwd=self.workbook, text=True)
+
+    def wait_for(self, words: str, or_a_first_curve: bool = False) -> None:
         """Until they are on the screen, and nothing is running."""
-        while words not in (screen := tmux("capture-pane", "-p")) or "running…" in screen:
+        while words not in (screen := self.tmux("capture-pane", "-p")) or "running…" in screen:
+            if or_a_first_curve and "The curve is right" in screen:
+                return
             time.sleep(0.02)
 
-    def save(main: Path, number: int) -> float:
-        """The program leaves a file, which shows that the verdict on the screen is of this save."""
-        mark = work / f"{main.parents[1].name}-{number}"
+    def save(self, main: Path, to_the_first_curve: bool = False) -> float:
+        """The program leaves a file, which shows that what is on the screen is of this save."""
+        self.saves += 1
+        mark = self.socket.with_name(str(self.saves))
+        source = main.read_text()
+        in_rust = source.replace("lab::run(", f'std::fs::write("{mark}", "").unwrap(); lab::run(')
         start = time.perf_counter()
-        main.write_text(f"open({str(mark)!r}, 'w').close()\n{main.read_text()}")
+        main.write_text(in_rust if main.suffix == ".rs" else f"open({str(mark)!r}, 'w').close()\n{source}")
         while not mark.exists():
             time.sleep(0.02)
-        wait_for("Leaklings")
-        return time.perf_counter() - start
+        self.wait_for("Leaklings", to_the_first_curve)
+        taken = time.perf_counter() - start
+        self.wait_for("Leaklings")
+        return taken
 
+
+def first_curves(work: Path, clone: Path) -> None:
+    workbook = work / "ranks"
+    seconds(clone, GRADER, "init", workbook)
+    for folder in list((workbook / "exercises").iterdir()):
+        if not tomllib.loads((folder / "exercise.toml").read_text()).get("distributed"):
+            shutil.rmtree(folder)
+    for track, entry in [("rust", "src/main.rs"), ("pytorch", "pytorch/main.py")]:
+        watch = Watching(work, workbook, f"CARGO_TARGET_DIR={clone}/target {clone / GRADER} --track {track}")
+        for folder in sorted((workbook / "exercises").iterdir()):
+            watch.wait_for(folder.name.replace("_", " ", 1))
+            main = folder / entry
+            starter = statistics.median(watch.save(main, to_the_first_curve=True) for _ in range(3))
+            shutil.copytree((workbook / "solutions" / folder.name / entry).parent, main.parent, dirs_exist_ok=True)
+            solution = watch.save(main, to_the_first_curve=True)
+            print(f"save to first curve, {track}, {folder.name}: starter {starter:.2f} s; solution {solution:.2f} s")
+            watch.tmux("send-keys", "n")
+        watch.tmux("kill-server")
+
+
+def watch_mode(work: Path, clone: Path) -> None:
     python = Path.home() / ".cache/leaklings/pytorch/bin/python"
-    tmux("new-session", "-d", "-x", "120", "-y", "50", f"{GRADER} --track pytorch")
+    watch = Watching(work, clone, f"{GRADER} --track pytorch")
     starters, passes, imports = {}, {}, []
     for folder in sorted((clone / "exercises").iterdir()):
-        wait_for(folder.name.replace("_", " ", 1))
+        watch.wait_for(folder.name.replace("_", " ", 1))
         main = folder / "pytorch/main.py"
-        starters[folder.name] = statistics.median(save(main, number) for number in range(3))
+        starters[folder.name] = statistics.median(watch.save(main) for _ in range(3))
         shutil.copytree(clone / "solutions" / folder.name / "pytorch", main.parent, dirs_exist_ok=True)
-        passes[folder.name] = save(main, 3)
+        passes[folder.name] = watch.save(main)
         imports.append(seconds(work, python, "-c", "import torch"))
-        tmux("send-keys", "n")
-    tmux("kill-server")
+        watch.tmux("send-keys", "n")
+    watch.tmux("kill-server")
     peer = statistics.median(imports)
     for kind, times in [("starter", starters), ("solution", passes)]:
         slowest = max(times, key=times.__getitem__)
@@ -292,7 +330,7 @@ def recording(clone: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    names = ["first", "save", "watch", "runs", "class", "sandbox", "exam", "scope", "scale", "record"]
+    names = ["first", "save", "watch", "ranks", "runs", "class", "sandbox", "exam", "scope", "scale", "record"]
     parser.add_argument("measure", choices=names, nargs="+")
     measures = parser.parse_args().measure
     os.environ.pop("CARGO_TARGET_DIR", None)
@@ -309,6 +347,8 @@ def main() -> None:
         seconds(clone, GRADER, "completions", "bash")
         if "watch" in measures:
             watch_mode(work, clone)
+        if "ranks" in measures:
+            first_curves(work, clone)
         if "record" in measures:
             recording(clone)
         if "runs" in measures:

@@ -225,7 +225,14 @@ def on_the_engine(arguments: list[str]) -> list[int]:
 def check_the_prices(page: Page) -> None:
     visit(page, "price.html")
     rows = page.locator("table").nth(1).locator("tbody tr").all()
-    trades = ["", "checkpoint", "checkpoint offload", "accumulate", "autocast", "checkpoint offload accumulate autocast"]
+    trades = [
+        "",
+        "checkpoint",
+        "checkpoint offload",
+        "accumulate",
+        "autocast",
+        "checkpoint offload accumulate autocast",
+    ]
     measured = [on_the_engine(f"24 1024 16 50257 1024 16 {words}".split())[2:] for words in trades]
     for row, (peak, arithmetic, products, traffic, host) in zip(rows, measured, strict=True):
         sizes = [f"{size / 2**30:.1f} GiB" for size in (peak, traffic, host)]

@@ -57,7 +57,7 @@ fn in_chromium_the_report_fits_a_phone_and_text_stays_text() {
     );
     command.arg(format!("--user-data-dir={}", workbook.scratch.path().join("browser").display()));
     let seen = [
-        "active 0 plots 6 curves 18 dashes 3 segments 10 overflow false",
+        "active 0 plots 7 curves 21 dashes 3 segments 10 overflow false",
         "alert(1)",
         "&lt;b&gt;bold",
         "&lt;img src=x&gt;",

@@ -72,7 +72,12 @@ fn a_workbook_of_release_0_2_gets_this_releases_tools_and_keeps_all_that_was_sto
     let old_tools = contents(&workbook, &TOOLING);
 
     workbook.run("upgrade").expect(0, &["From release 0.2 to", BACKUP, "is up to date"]);
-    assert_same(&contents(&workbook, &own), &before);
+    // The stock exercise gains its costs on each track, and nothing else changes.
+    let mut after = contents(&workbook, &own);
+    for folder in ["reference", "reference/pytorch"] {
+        assert!(after.remove(&format!("exercises/01_lost_detach/{folder}/costs.toml")).is_some());
+    }
+    assert_same(&after, &before);
     let tools = contents(&workbook, &TOOLING);
     assert_same(&tools, &contents(&Workbook::whole(), &TOOLING));
     for (name, old) in old_tools.iter().filter(|(name, old)| tools.get(*name) != Some(old)) {
