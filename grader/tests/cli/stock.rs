@@ -9,7 +9,9 @@ const SLUGS: &str = "lost_detach stored_output lingering_scheduler model_churn l
     shadowed_activations summed_microbatches late_zero_grad traced_replicas small_view \
     forgotten_hooks resumed_checkpoint hook_cycle growing_batches pinned_segments \
     crowded_device fit_the_budget large_vocabulary long_context long_evaluation long_reply \
-    half_precision small_adapter first_update deep_finetune second_try small_gpt";
+    half_precision small_adapter first_update deep_finetune second_try small_gpt \
+    two_replicas more_cards sharded_model long_accumulation first_and_last_minute four_stages \
+    wide_head four_cards";
 
 pub fn folder_of(number: u32) -> String {
     format!("{number:02}_{}", SLUGS.split(' ').nth(number as usize - 1).unwrap())
