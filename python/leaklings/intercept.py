@@ -138,6 +138,8 @@ class Interceptor:
         self.on_device: Handler = Call.run
         self.on_host: Handler = Call.run
         self.sees_wrapped_calls = False
+        # If it is set, it runs the ops of tensor subclasses.
+        self.on_subclass: Handler | None = None
         self.ops: dict[str, Op] = {}
         names = ops_to_watch()
         self.take_negated_views = set(filter(torch_internals.has_kernel_on_the_key, names))
@@ -182,6 +184,9 @@ class Interceptor:
             if self.sees_wrapped_calls and uses_the_device and is_watched() and is_wrapped_by_python_alone(call):
                 with Unwatched(), without_torch_function(), torch_internals.with_torch_dispatch(False):
                     return self.on_device(WrappedCall(call))
+            if self.on_subclass and is_watched() and is_a_subclasses(call):
+                with Unwatched():
+                    return self.on_subclass(call)
             # `torch.func` does its work with plain ops, which come here in turn.
             if all(isinstance(args[index], Tensor) for index in op.tensor_positions if index < len(args)):
                 return call.run()
@@ -207,6 +212,10 @@ def is_wrapped_by_python_alone(call: Call) -> bool:
     return (
         not is_compiling and not torch_internals.is_in_a_fake_kernel() and not any(map(call.keys.has, WRAPPER_KEYS[1:]))
     )
+
+
+def is_a_subclasses(call: Call) -> bool:
+    return any(map(torch_internals.is_a_wrapper, call.inputs)) and is_wrapped_by_python_alone(call)
 
 
 class Unwatched:

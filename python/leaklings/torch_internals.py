@@ -11,6 +11,7 @@ import pickle
 import re
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -21,6 +22,7 @@ import torch
 import torch.hub
 from torch import Tensor
 from torch._C._autograd import SavedTensor
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from .patches import Patches
 
@@ -95,6 +97,29 @@ def with_torch_dispatch(is_on: bool) -> Iterator[None]:
         yield
     finally:
         torch._C._dispatch_tls_set_dispatch_key_excluded(PYTHON_KEY, was_off)
+
+
+@contextmanager
+def with_the_key() -> Iterator[None]:
+    """Inside a mode or a subclass, where PyTorch has excluded the key, this thread's ops pass through it again."""
+    was_excluded, was_watched = torch._C._dispatch_tls_is_dispatch_key_excluded(KEY), is_watched()
+    torch._C._dispatch_tls_set_dispatch_key_excluded(KEY, False)
+    watch_this_thread(True)
+    try:
+        yield
+    finally:
+        torch._C._dispatch_tls_set_dispatch_key_excluded(KEY, was_excluded)
+        watch_this_thread(was_watched)
+
+
+@contextmanager
+def under_mode(mode: TorchDispatchMode) -> Iterator[None]:
+    """As `with mode` does, but PyTorch's Python code is not told, and so takes its usual ways."""
+    torch._C._push_on_torch_dispatch_stack(mode)
+    try:
+        yield
+    finally:
+        torch._C._pop_torch_dispatch_stack(None)
 
 
 def is_a_wrapper(tensor: Tensor) -> bool:
@@ -421,6 +446,60 @@ def finished_collective(op: Any, outputs: Any) -> Any:
     return [None, work, (outputs, work)][len(op._schema.returns)]
 
 
+def result_of_collective(name: str, first_argument: Any, held: Any) -> Any:
+    """The same, with a work that holds `held`."""
+    future: torch.futures.Future[Any] = torch.futures.Future()
+    future.set_result(held)
+    work = torch._C._distributed_c10d._create_work_from_future(future).boxed()
+    return [None, work, (first_argument, work)][len(getattr(torch.ops.c10d, name).default._schema.returns)]
+
+
+def backend_of(group: Any, device: torch.device) -> Any:
+    """It raises PyTorch's own error if the group takes no tensors of that device."""
+    return group._get_backend(device)
+
+
+def replace_collectives(kernels: dict[str, Callable[..., Any]], patches: Patches) -> None:
+    """In the place of those of `c10d`'s ops that call a backend."""
+    library = torch.library.Library("c10d", "IMPL")
+    patches.callback(library._destroy)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name, kernel in kernels.items():
+            for key in ["CPU", "CUDA"]:
+                library.m.impl(name, key, kernel, False)
+
+
+def replace_backends(devices_by_name: dict[str, list[str]], patches: Patches) -> None:
+    """A new process group gets a backend that connects to nothing, for the same devices as the one that it asks for."""
+    c10d, fake = torch.distributed.distributed_c10d, torch._C._distributed_c10d.FakeProcessGroup
+
+    def new_backend(_store: Any, rank: int, size: int, _timeout: Any) -> Any:
+        return fake._create_internal(rank, size)
+
+    def new_group(size: int, rank: int, ranks: list[int], backend: str, *args: Any, **kwargs: Any) -> Any:
+        name = "simulated_gloo" if "gloo" in backend else "simulated_nccl"
+        return new_real_group(size, rank, ranks, c10d.Backend(name), *args, **kwargs)
+
+    for name, devices in devices_by_name.items():
+        c10d.Backend.register_backend(f"simulated_{name}", new_backend, devices=devices)
+    new_real_group = patches.replace(c10d, "_new_process_group_helper", new_group)
+
+
+def import_distributed() -> None:
+    """All that a rank may come to import."""
+    for name in ["optim", "fsdp", "tensor.parallel", "pipelining", "checkpoint.state_dict", "nn.functional"]:
+        importlib.import_module(f"torch.distributed.{name}")
+
+
+def wrap_what_subclasses_run(wrap: Callable[[Callable[..., Any]], Callable[..., Any]], patches: Patches) -> None:
+    """Where a `DTensor` redistributes an op's arguments, and where a collective's result runs an op."""
+    dispatcher = importlib.import_module("torch.distributed.tensor._dispatch").OpDispatcher
+    patches.replace(dispatcher, "redistribute_local_args", staticmethod(wrap(dispatcher.redistribute_local_args)))
+    result = importlib.import_module("torch.distributed._functional_collectives").AsyncCollectiveTensor
+    patches.replace(result, "__torch_dispatch__", classmethod(wrap(result.__torch_dispatch__.__func__)))
+
+
 # Where a boxed reduction does not tell its kind, as in PyTorch 2.8: that of the call from Python, by its thread.
 running_reductions: dict[int, Any] = {}
 
@@ -516,6 +595,12 @@ def info_of_fsdp_state(state: dict[str, Any]) -> Any:
 def local_part(value: Any) -> Any:
     """This rank's part of a `DTensor`. Anything else is its own."""
     return value._local_tensor if type(value).__name__ == "DTensor" else value
+
+
+def plain_values(tensor: Tensor) -> Tensor:
+    """The same, and also from inside the result of a functional collective."""
+    part: Any = local_part(tensor)
+    return part.elem if type(part).__name__ == "AsyncCollectiveTensor" else part
 
 
 def is_a_parameter(value: Any) -> bool:

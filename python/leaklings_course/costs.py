@@ -85,6 +85,11 @@ class Costs:
             cost.traffic += copied
             cost.host_peak += risen
 
+    def note_traffic(self, copied: int) -> None:
+        """For what goes between ranks, which no op shows."""
+        if copied:
+            self.by_lines[self.lines_to_charge()].traffic += copied
+
     def lines_to_charge(self) -> tuple[Place, ...]:
         """The copies of `save_on_cpu` happen all over a model, but one line has asked for them."""
         # Not from this frame, which would then hold itself.

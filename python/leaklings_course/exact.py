@@ -4,13 +4,14 @@ Each op runs on the null device, for its allocations, and then on CPU tensors in
 `python/leaklings/values.py` does that for a job's small tensors. Here nothing is left out, and nothing made up.
 """
 
+import ctypes
 import zlib
 from typing import Any
 
 import torch
-from leaklings.aliases import CPU, alias, clear
+from leaklings.aliases import CPU, alias, clear, span
 from leaklings.faults import pass_on, refuse
-from leaklings.intercept import Call, tensors_in
+from leaklings.intercept import Call, address_of, tensors_in
 from leaklings.values import (
     LIBRARY_FAILURE,
     READS_TO_THE_HOST,
@@ -36,6 +37,8 @@ def run(call: Call) -> Any:
         return upload(on_cpu(call), call)
     if name in TAKES_MASKS:
         call = with_masks_as_indices(call)
+    if name == "resize_":
+        return resize(call)
     if name in WITHOUT_VALUES or name == "lift_fresh" or call.op.changes_only_the_view:
         return call.run()
     if not call.op.is_random:
@@ -52,6 +55,15 @@ def run(call: Call) -> Any:
         fill(result, on_cpu(call), call)
     finally:
         torch.default_generator.set_state(state)
+    return result
+
+
+def resize(call: Call) -> Any:
+    """A tensor that grows is moved, and the null runtime copies nothing. `all_gather_object` pads its bytes so."""
+    tensor = call.inputs[0]
+    values = ctypes.string_at(tensor.data_ptr(), span(tensor) if address_of(tensor) else 0)
+    result = call.run()
+    ctypes.memmove(tensor.data_ptr(), values, min(len(values), span(tensor)))
     return result
 
 

@@ -32,17 +32,19 @@ class Exercise(launch.Program):
         refusals.install(session)
         device.set_up(self.settings.capacities, session.patches)
 
-        session.tracker.observer = ExerciseObserver(self.settings, self.record, session)
+        session.tracker.observer = self.new_observer(session)
         session.patches.replace(sys.modules["lab"], "_observer", session.tracker.observer)
+
+    def new_observer(self, session: Session) -> ExerciseObserver:
+        return ExerciseObserver(self.settings, self.record, session)
 
     def on_error(self, error: BaseException) -> NoReturn:
         if isinstance(error, SystemExit):
             if isinstance(error.code, str):
                 print(error.code, file=sys.stderr)
             launch.exit_now(error.code if isinstance(error.code, int) else int(error.code is not None))
-        tracebacks.show(error)
-        message = f"raised {type(error).__name__}: {error}".partition("\n")[0]
-        self.record.write(Panic(message[:2000] + tracebacks.place_of(error)))
+        print(tracebacks.own_lines(error), end="", file=sys.stderr)
+        self.record.write(Panic(tracebacks.summary(error)))
         launch.exit_now(1)
 
     def finish(self) -> NoReturn:

@@ -28,8 +28,14 @@ class Interpreter:
         gc.freeze()
 
     def run(self, arguments: list[str]) -> None:
-        script, _flag, settings = arguments
-        launch.run(Exercise(script, Settings.parse(settings)), Session(self.interceptor))
+        script, _flag, text = arguments
+        settings = Settings.parse(text)
+        if settings.distributed:
+            # Only now, so that no other exercise waits for it.
+            from .ranks import launcher
+
+            launcher.run(script, settings, self.interceptor)
+        launch.run(Exercise(script, settings), Session(self.interceptor))
 
 
 def import_what_comes_late() -> None:

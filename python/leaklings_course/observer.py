@@ -11,6 +11,7 @@ from leaklings.faults import guarded
 from leaklings.intercept import Call, Unwatched
 from leaklings.launch import exit_now
 from leaklings.oom import failed_allocation, is_caused_by_oom
+from leaklings.patches import Patches
 from leaklings.places import Origin
 from leaklings.record import Record
 from leaklings.schema import Capture, End, Start
@@ -22,7 +23,7 @@ from .costs import Costs
 from .device import CacheSwitch
 from .gauges import Gauges, Traffic
 from .investigator import Investigator
-from .schema import MAX_SAMPLES, Failure, Settings, Training, Work, finite
+from .schema import MAX_SAMPLES, Failure, Fingerprint, Settings, Training, Work, Written, finite
 from .tracebacks import place_of
 from .witness import Witness
 from .work import Draws, Scratch
@@ -35,7 +36,7 @@ class ExerciseObserver(Observer):
         self.record = record
         self.meter = session.tracker.meter
         self.failures = session.tracker.captures.failures
-        self.witness = Witness(session.patches)
+        self.watch_the_training(session.patches)
         self.gauges = Gauges(self.meter, len(self.capacities), session.patches)
         self.cache_switch = CacheSwitch(session.patches)
         self.costs = Costs(session.patches)
@@ -49,6 +50,11 @@ class ExerciseObserver(Observer):
         self.step_began_at = self.in_steps = Traffic()
         # The last allocation that failed, in words.
         self.oom = ""
+        # In such words, what follows the name of the op.
+        self.where = ""
+
+    def watch_the_training(self, patches: Patches) -> None:
+        self.witness = Witness(patches)
 
     # What `lab` calls.
 
@@ -57,22 +63,33 @@ class ExerciseObserver(Observer):
         caller = sys._getframe(2).f_code
         places.entry_code = caller if caller.co_name == "<module>" else None
         failure = None
+        self.before_training()
         try:
             train()
+            self.after_training()
         except Exception as error:
             if not is_caused_by_oom(error):
                 raise
-            oom = (self.oom or f"the program's own words: {error}") + place_of(error)
+            oom = (self.oom or f"the program's own words{self.where}: {error}") + place_of(error)
             failure = Failure(message=oom, oom=oom)
         # After the `except` block, whose error holds all of `train`'s variables.
         self.end_record(failure)
         if failure:
             exit_now(1)
 
+    def before_training(self) -> None:
+        """A rank joins the others here."""
+
+    def after_training(self) -> None:
+        """Unless it has failed."""
+
+    def note_start(self) -> None:
+        self.scratch.note_start()
+
     @guarded
     def before_steps(self) -> None:
         if self.samples == 0:
-            self.scratch.note_start()
+            self.note_start()
             self.take_sample()
         self.step_began_at = self.gauges.traffic()
 
@@ -101,7 +118,7 @@ class ExerciseObserver(Observer):
         try:
             result = exact.run(call)
         except torch.OutOfMemoryError as error:
-            self.oom = self.describe_oom(call, error)
+            self.oom = self.describe_oom(call.op.name.strip("_"), error)
             raise
         if stream:
             self.draws.after(*stream, result)
@@ -124,13 +141,13 @@ class ExerciseObserver(Observer):
         if self.investigator:
             self.investigator.annotate(capture)
 
-    def describe_oom(self, call: Call, error: BaseException) -> str:
+    def describe_oom(self, op: str, error: BaseException) -> str:
         device, size = failed_allocation(error)
         in_use = self.failures.allocated(device)
         sizes = [size, in_use, self.meter.peek()[device].reserved - in_use, self.capacities[device]]
         wanted, allocated, unusable, capacity = (f"{size / 2**20:.2f} MiB" for size in sizes)
         return (
-            f"{call.op.name.strip('_')}: it tried to allocate {wanted}, with {allocated} allocated "
+            f"{op}{self.where}: it tried to allocate {wanted}, with {allocated} allocated "
             f"and {unusable} reserved but unusable, of a capacity of {capacity}"
         )
 
@@ -144,37 +161,41 @@ class ExerciseObserver(Observer):
         if self.investigator:
             self.investigator.after_step(step)
             if self.investigator.captures.has_all():
-                self.end_record(None)
-                exit_now(0)
+                self.on_having_all_captures()
+
+    def on_having_all_captures(self) -> None:
+        self.end_record(None)
+        exit_now(0)
 
     @guarded
     def end_record(self, failure: Failure | None) -> None:
         with Unwatched():
             if failure:
                 self.record.write(failure)
-            self.record.write(self.training())
+            self.record.write(self.training(self.witness.of_optimizers()))
             self.record.write(End(self.gauges.sample()))
             if self.investigator:
                 for capture in self.investigator.conclude():
                     self.record.write(capture)
             else:
-                self.record.write(self.work(), self.costs.spending())
+                work = self.work(self.scratch.written(), self.witness.of_parameters())
+                self.record.write(work, self.costs.spending())
 
-    def training(self) -> Training:
+    def training(self, optimizers: list[Fingerprint]) -> Training:
         return Training(
             steps=max(0, self.samples - 1),
             bytes_in_steps=self.in_steps.bytes_requested,
             share_elsewhere=self.costs.share_on_the_host(),
             results=self.results,
-            optimizers=self.witness.of_optimizers(),
+            optimizers=optimizers,
         )
 
-    def work(self) -> Work:
+    def work(self, files: dict[str, Written], parameters: list[Fingerprint]) -> Work:
         return Work(
             uncached=self.cache_switch.was_used,
             segments_taken=self.in_steps.segments_taken,
             segments_given_back=self.in_steps.segments_given_back,
             drawn=self.draws.totals(),
-            files=self.scratch.written(),
-            parameters=self.witness.of_parameters(),
+            files=files,
+            parameters=parameters,
         )

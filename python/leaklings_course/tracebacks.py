@@ -1,6 +1,5 @@
 """An exception as a student sees it: with the program's own lines only."""
 
-import sys
 import traceback
 
 from leaklings.places import is_own, shown
@@ -14,9 +13,13 @@ def place_of(error: BaseException) -> str:
     return f" (at {shown(frames[-1].filename)}:{frames[-1].lineno})" if frames else ""
 
 
-def show(error: BaseException) -> None:
+def summary(error: BaseException, where: str = "") -> str:
+    return f"raised {type(error).__name__}{where}: {error}".partition("\n")[0][:2000] + place_of(error)
+
+
+def own_lines(error: BaseException) -> str:
     lines = ["Traceback, with the most recent call last:"]
     for frame in traceback.extract_tb(error.__traceback__)[-MOST_FRAMES:]:
         if is_own(frame.filename):
             lines += [f"  {shown(frame.filename)}:{frame.lineno}, in {frame.name}", f"    {frame.line}"]
-    print(*lines, f"{type(error).__name__}: {error}", sep="\n", file=sys.stderr)
+    return "\n".join([*lines, f"{type(error).__name__}: {error}\n"])

@@ -43,7 +43,7 @@ class Scratch:
 
     def __init__(self) -> None:
         self.folder = Path("scratch").absolute()
-        self.folder.mkdir()
+        self.folder.mkdir(exist_ok=True)
         self.before_the_steps: dict[str, tuple[int, Projections]] = {}
 
     def note_start(self) -> None:

@@ -154,7 +154,10 @@ impl Track for PyTorch {
             .context("the workbook's path is not valid text; rename its folder")?;
         let settings = serde_json::to_string(launch.settings)?;
         let arguments = [program, record::SETTINGS_FLAG, &settings];
-        let limits = Limits { memory: limits.memory.saturating_add(IMPORT_MEMORY), ..limits };
+        // Each rank is a fork, and what it shares with its launcher is counted again.
+        let ranks = if launch.settings.distributed { launch.settings.capacities.len() } else { 0 };
+        let imports = IMPORT_MEMORY * (1 + ranks as u64);
+        let limits = Limits { memory: limits.memory.saturating_add(imports), ..limits };
         let (ending, output) = if launch.build_dir.is_wrapped() {
             // A process forked from a warm interpreter would be outside the instructor's sandbox.
             let mut command = interpreter(
