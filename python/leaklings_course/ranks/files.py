@@ -3,6 +3,7 @@
 import hashlib
 import io
 import logging
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,8 @@ def digests(folder: Path) -> dict[Path, bytes]:
 def written_together(folder: Path, before: dict[Path, bytes]) -> dict[str, Written]:
     """The sum of the floats' magnitudes, and that of their squares, in the files that are not as they were before."""
     changed = [path for path, digest in digests(folder).items() if digest != before.get(path)]
-    # Or each `DTensor` would warn that this process has no ranks.
+    # PyTorch would warn of each file that is no checkpoint, and at each `DTensor` that this process has no ranks.
+    warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     magnitudes = squares = 0.0
     for path in changed:
