@@ -36,10 +36,11 @@ class ExerciseObserver(Observer):
         self.record = record
         self.meter = session.tracker.meter
         self.failures = session.tracker.captures.failures
+        self.costs = Costs(session.patches)
+        # Before the gauges, which would count its hooks.
         self.watch_the_training(session.patches)
         self.gauges = Gauges(self.meter, len(self.capacities), session.patches)
         self.cache_switch = CacheSwitch(session.patches)
-        self.costs = Costs(session.patches)
         self.draws = Draws()
         self.scratch = Scratch()
         self.investigator = Investigator(settings.capture, session, self.gauges.hooks) if settings.capture else None

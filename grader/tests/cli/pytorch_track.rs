@@ -9,12 +9,12 @@ use std::fs;
 pub const MAIN: &str = "exercises/01_lost_detach/pytorch/main.py";
 pub const SOLUTION: &str = "solutions/01_lost_detach/pytorch/main.py";
 
-fn run(workbook: &Workbook, arguments: &str) -> Output {
+pub fn run(workbook: &Workbook, arguments: &str) -> Output {
     workbook.run(&format!("{arguments} --track pytorch"))
 }
 
 /// Marks each program as one student's, which needs only one import of PyTorch for them all.
-fn marks(workbook: &Workbook, programs: &[String], flags: &str) -> Vec<Value> {
+pub fn marks(workbook: &Workbook, programs: &[String], flags: &str) -> Vec<Value> {
     let mut arguments = format!("grade --format json {flags}");
     for (number, program) in programs.iter().enumerate() {
         workbook.write(&format!("class/{number}/main.py"), program);

@@ -90,7 +90,7 @@ class Collectives:
     def run(self, name: str, *args: Any, **_: Any) -> Any:
         at = next(index for index, value in enumerate(args) if isinstance(value, torch.ScriptObject))
         process_group = dist.ProcessGroup.unbox(args[at])
-        group = Group(process_group.group_name, tuple(dist.get_process_group_ranks(process_group)))
+        group = group_of(process_group)
         tensors = tensors_in(args)
         for device in {tensor.device for tensor in tensors}:
             pass_on(torch_internals.backend_of, process_group, device)
@@ -119,7 +119,13 @@ class Collectives:
     def meet(
         self, group: Group, kind: Kind, gives: list[Tensor], gets: list[Tensor], root: int = 0, op: Any = None
     ) -> None:
-        reduction = "" if op is None else torch_internals.kind_of_reduction(op).name
+        self.exchange(group, kind, gives, gets, root, "" if op is None else torch_internals.kind_of_reduction(op).name)
+        sizes = [tensor.nbytes for tensor in gets]
+        self.note_traffic(routes.traffic(kind, len(group.ranks), root, group.ranks.index(self.rank), sizes))
+
+    def exchange(
+        self, group: Group, kind: Kind, gives: list[Tensor], gets: list[Tensor], root: int, reduction: str
+    ) -> None:
         if reduction and reduction not in COMBINE:
             refuse(f"the simulated ranks cannot reduce with {reduction}; use SUM, and scale the result")
         if not 0 <= root < len(group.ranks):
@@ -130,8 +136,6 @@ class Collectives:
         self.ask(Collective(kind, current_place(), group, kind, given, slots, root, reduction))
         for tensor, slot in zip(gets, slots):
             self.get(tensor, slot)
-        sizes = [slot.nbytes for slot in slots]
-        self.note_traffic(routes.traffic(kind, len(group.ranks), root, group.ranks.index(self.rank), sizes))
 
     def put(self, tensor: Tensor) -> Slot:
         slot = self.buffer.new_slot(tensor.numel(), tensor.dtype)
@@ -185,7 +189,9 @@ class Collectives:
 
         self.all_to_all(group, cut(gets, sizes_got), cut(gives, sizes_given))
 
-    def barrier(self, group: Group, *_: Any) -> None:
+    def barrier(self, group: Group, token: Tensor, *_: Any) -> None:
+        # PyTorch keeps this byte for ever, which would look like the program's own leak.
+        token.set_()
         self.meet(group, "barrier", [], [])
 
     def begin_steps(self, ranks: int) -> None:
@@ -223,6 +229,10 @@ class Collectives:
     def deliver_into(self, tensors: list[Tensor]) -> None:
         if self.awaited:
             self.deliver(lambda _, awaited: any(overlap(awaited, tensor) for tensor in tensors))
+
+
+def group_of(process_group: Any) -> Group:
+    return Group(process_group.group_name, tuple(dist.get_process_group_ranks(process_group)))
 
 
 def current_place() -> str:

@@ -27,6 +27,7 @@ class Exchange:
         self.buffers = [link.buffer for link in links]
         # What each rank that waits has asked for.
         self.waiting: dict[int, Request] = {}
+        self.latest: dict[int, Request] = {}
         # What has been sent, and not yet received.
         self.sent: dict[Key, tuple[Send, Tensor]] = {}
         # In words, by a rank that will wait for ever because of it.
@@ -34,7 +35,7 @@ class Exchange:
 
     def take(self, rank: int, request: Request) -> list[int]:
         """Returns the ranks that can now go on."""
-        self.waiting[rank] = request
+        self.waiting[rank] = self.latest[rank] = request
         if isinstance(request, Collective):
             served = self.meet(request.group)
         elif isinstance(request, Send):
@@ -83,7 +84,7 @@ class Exchange:
         if self.disagreements:
             return self.disagreements[min(self.disagreements)]
         if self.waiting:
-            states = {rank: state_of(self.waiting.get(rank)) for rank in range(len(self.buffers))}
+            states = {rank: self.state_of(rank) for rank in range(len(self.buffers))}
             return f"would wait for ever: {rank_by_rank(states)}"
         if self.sent:
             send, _ = self.sent[min(self.sent)]
@@ -92,6 +93,12 @@ class Exchange:
                 f"which rank {send.receiver} never receives"
             )
         return None
+
+    def state_of(self, rank: int) -> str:
+        if (request := self.latest.get(rank)) is None:
+            return "finished"
+        sender = f" from rank {request.sender}" if isinstance(request, Receive) else ""
+        return f"{'in' if rank in self.waiting else 'finished, after'} `{request.name}`{sender}{request.place}"
 
 
 def key_of(transfer: Transfer) -> Key:
@@ -131,13 +138,6 @@ def other_sizes(group: Group, calls: list[Collective]) -> str | None:
                         f"and rank {group.ranks[index]} expects {slot}{call.place}"
                     )
     return None
-
-
-def state_of(request: Request | None) -> str:
-    if request is None:
-        return "finished"
-    sender = f" from rank {request.sender}" if isinstance(request, Receive) else ""
-    return f"in `{request.name}`{sender}{request.place}"
 
 
 def rank_by_rank(states: dict[int, str]) -> str:

@@ -103,6 +103,9 @@ class Process:
         with contextlib.suppress(ConnectionError):
             self.link.connection.send(may_go_on)
 
+    def next_sample(self) -> Sample:
+        return self.share.sample if self.share and not self.samples else self.samples.popleft()
+
     def has_failed(self) -> bool:
         if self.crash or (self.share and self.share.failure):
             return True
@@ -169,7 +172,7 @@ class Launcher:
                 process.samples.append(message)
                 process.sampled += 1
                 if all(it.samples for it in self.processes):
-                    self.record.write(merge.sample([it.samples.popleft() for it in self.processes]))
+                    self.record.write(merge.sample([it.next_sample() for it in self.processes]))
             case Share():
                 process.share = message
             case Captured():
@@ -206,8 +209,11 @@ class Launcher:
             self.processes[waiting].tell(may_go_on=False)
         self.exchange.waiting.clear()
         self.serve()
-        if lost := next((it for it in self.processes if it.has_failed() and not it.share), None):
+        if lost := next((it for it in self.processes if not it.share), None):
             self.fail(lost)
+        # Its last step ends in a sample, though the others are still in the middle of theirs.
+        while failed.samples:
+            self.record.write(merge.sample([it.next_sample() for it in self.processes]))
         self.record.write(failed.share.failure)
         self.end_record(failed)
         self.exit(1)

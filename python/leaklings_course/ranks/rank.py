@@ -2,6 +2,7 @@
 
 import gc
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -56,7 +57,7 @@ class Rank(Exercise):
         if not isinstance(error, SystemExit):
             crash = Crash(tracebacks.summary(error, f" {on_the_rank}"), tracebacks.own_lines(error))
         elif error.code not in (None, 0) or dist.is_initialized():
-            crash = Crash(f"called `exit({error.code!r})` {on_the_rank}{tracebacks.place_of(error)}", "")
+            crash = Crash(f"called `exit` {on_the_rank}{tracebacks.place_of(error)}", "")
         else:
             exit_now(0)
         self.link.connection.send(crash)
@@ -69,13 +70,13 @@ class RankObserver(ExerciseObserver):
         super().__init__(settings, record, session)
         self.where = f" on rank {link.rank}"
         self.tracker = session.tracker
-        self.collectives = Collectives(link, self.ask, self.costs.note_traffic, session.patches)
         subclasses.see_inside(self.tracker.interceptor, session.patches)
         self.watch_gathering(session.patches)
         session.patches.replace(dist, "init_process_group", refuse_a_second_group)
 
     def watch_the_training(self, patches: Patches) -> None:
-        self.rank_witness = RankWitness(self.link.weights, patches)
+        self.collectives = Collectives(self.link, self.ask, self.costs.note_traffic, patches)
+        self.rank_witness = RankWitness(self.link.weights, self.collectives, patches)
 
     def watch_gathering(self, patches: Patches) -> None:
         """FSDP takes a block's memory by resizing a storage. That is no op, but it can be a peak, or fail."""
@@ -109,6 +110,8 @@ class RankObserver(ExerciseObserver):
 
     @guarded
     def join_the_group(self) -> None:
+        # The program cannot take its advice, which is about `init_process_group`.
+        warnings.filterwarnings("ignore", r"barrier\(\): using the device")
         # Nothing goes through the store, so each rank has its own.
         store, ranks = dist.HashStore(), len(self.capacities)
         dist.distributed_c10d.init_process_group("nccl", store=store, rank=self.link.rank, world_size=ranks)

@@ -18,7 +18,7 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
-WIDTH, BATCH, STEPS = 64, 32, 6
+WIDTH, BATCH, STEPS = 48, 48, 6
 
 
 class Block(nn.Module):
@@ -176,3 +176,13 @@ def tensor_parallel():
     model = parallelize_module(new_model(), init_device_mesh("cuda", (dist.get_world_size(),)), plan)
     fit(model, new_optimizer(model), batches(), lambda _: loss_parallel())
     save_once({name: part.full_tensor() for name, part in model.state_dict().items()})
+
+
+def leaky():
+    """The last rank keeps a little at every step."""
+    model = DistributedDataParallel(new_model())
+    kept = []
+    if dist.get_rank() == dist.get_world_size() - 1:
+        model.register_forward_hook(lambda _module, _inputs, logits: kept.append(logits.detach().repeat(64, 1)))
+    fit(model, new_optimizer(model), own_batches())
+    save_once(model.state_dict())
