@@ -12,7 +12,7 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from types import FrameType
@@ -459,7 +459,7 @@ def backend_of(group: Any, device: torch.device) -> Any:
     return group._get_backend(device)
 
 
-def replace_collectives(kernels: dict[str, Callable[..., Any]], patches: Patches) -> None:
+def replace_collectives(kernels: Mapping[str, Callable[..., Any]], patches: Patches) -> None:
     """In the place of those of `c10d`'s ops that call a backend."""
     library = torch.library.Library("c10d", "IMPL")
     patches.callback(library._destroy)

@@ -16,7 +16,7 @@ from ..schema import Variable
 OF_DDP = Variable(BUCKETS, "scheme", "gradient")
 GATHERED = Variable("a gathered block of FSDP's parameters", "scheme", "parameter")
 SHARD = Variable("this rank's shard of FSDP's parameters", "scheme", "parameter")
-WHOLE_GRADIENTS = Variable("whole gradients that FSDP has not yet reduced, as under `no_sync`", "scheme", "gradient")
+WHOLE_GRADIENTS = Variable("whole gradients that FSDP has not yet reduced", "scheme", "gradient")
 
 
 def of_fsdp(objects: list[Any]) -> Iterator[tuple[Tensor | None, Variable]]:

@@ -6,6 +6,7 @@ signs come from that, and weights that began alike and are still alike are repli
 """
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,7 @@ from .witness import EARLY, GRADIENT, LAST, START
 # Replicas may have rounded differently, by up to this share of their change.
 ALIKE = 1e-3
 
-Floats = NDArray[np.float32]
+Floats: TypeAlias = NDArray[np.float32]
 
 
 def fingerprints(parameters: list[tuple[int, Floats]]) -> list[Fingerprint]:

@@ -282,4 +282,6 @@ def flat_copy_of(parts: list[Tensor]) -> list[Tensor]:
 def overlap(first: Tensor, second: Tensor) -> bool:
     if second.layout is not torch.strided or address_of(first) != address_of(second):
         return False
-    return bool(first.data_ptr() < second.data_ptr() + span(second) and second.data_ptr() < first.data_ptr() + span(first))
+    return bool(
+        first.data_ptr() < second.data_ptr() + span(second) and second.data_ptr() < first.data_ptr() + span(first)
+    )

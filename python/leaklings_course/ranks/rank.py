@@ -3,14 +3,13 @@
 import gc
 import os
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn
 
 import torch
 import torch.distributed as dist
 from leaklings import places
-from leaklings.faults import guarded, pass_on
+from leaklings.faults import guarded
 from leaklings.intercept import Call, Unwatched, tensors_in
 from leaklings.launch import exit_now
 from leaklings.patches import Patches
@@ -136,7 +135,7 @@ class RankObserver(ExerciseObserver):
         for tensor in tensors_in([result]):
             # That memory would be in no curve.
             if tensor.is_cuda and tensor.get_device() != self.link.rank:
-                reject(f'{tensor.device} is another rank\'s GPU. Inside `train`, "cuda" is the rank\'s own')
+                reject(f"{tensor.device} is another rank's GPU. Inside `train`, \"cuda\" is the rank's own")
         return result
 
     # The record.

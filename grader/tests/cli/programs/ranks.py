@@ -143,9 +143,13 @@ def fsdp_in_bfloat16():
     save_once(get_model_state_dict(model, options=StateDictOptions(full_state_dict=True, cpu_offload=True)))
 
 
+def in_bfloat16(model):
+    return torch.autocast("cuda", torch.bfloat16)(model.__call__)
+
+
 def ddp_in_bfloat16():
     model = DistributedDataParallel(new_model())
-    fit(torch.autocast("cuda", torch.bfloat16)(model.__call__), new_optimizer(model), own_batches())
+    fit(in_bfloat16(model), new_optimizer(model), own_batches())
     save_once(model.state_dict())
 
 
