@@ -37,8 +37,9 @@ fn with_ranks(ranks: usize) -> Option<Workbook> {
         vec!["64 MiB"; ranks]
     );
     workbook.edit("exercises/01_lost_detach/exercise.toml", "devices = [\"1 GiB\"]", &settings);
-    for folder in ["exercises", "solutions"] {
-        fs::remove_dir_all(workbook.root.join(folder).join("01_lost_detach/src")).unwrap();
+    for (parent, folder) in [("exercises", "src"), ("solutions", "src"), ("exercises", "reference")]
+    {
+        fs::remove_dir_all(workbook.root.join(parent).join("01_lost_detach").join(folder)).unwrap();
     }
     workbook.write(MAIN, scheme("leaky"));
     workbook.write(SOLUTION, scheme("ddp"));

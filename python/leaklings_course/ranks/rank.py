@@ -2,6 +2,7 @@
 
 import gc
 import os
+import threading
 import warnings
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -9,7 +10,7 @@ from typing import Any, NoReturn
 import torch
 import torch.distributed as dist
 from leaklings import places
-from leaklings.faults import guarded
+from leaklings.faults import guarded, refuse
 from leaklings.intercept import Call, Unwatched, tensors_in
 from leaklings.launch import exit_now
 from leaklings.patches import Patches
@@ -96,6 +97,8 @@ class RankObserver(ExerciseObserver):
         resize = patches.replace(torch.UntypedStorage, "resize_", resize_and_look)
 
     def ask(self, request: Request) -> None:
+        if threading.current_thread() is not threading.main_thread():
+            refuse("a simulated rank can communicate only from its main thread")
         self.link.connection.send(request)
         if not self.link.connection.recv():
             self.end_record(None)
