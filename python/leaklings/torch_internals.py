@@ -500,7 +500,7 @@ def wrap_what_subclasses_run(wrap: Callable[[Callable[..., Any]], Callable[..., 
     patches.replace(result, "__torch_dispatch__", classmethod(wrap(result.__torch_dispatch__.__func__)))
 
 
-# Where a boxed reduction does not tell its kind, as in PyTorch 2.8: that of the call from Python, by its thread.
+# A boxed reduction tells no factor, and in PyTorch 2.8 no kind. This has that of the call from Python, by its thread.
 running_reductions: dict[int, Any] = {}
 
 
@@ -508,14 +508,25 @@ def kind_of_reduction(boxed: Any) -> Any:
     """`None` if it cannot be known."""
     if hasattr(boxed, "op"):
         return torch.distributed.ReduceOp.RedOpType(boxed.op())
-    return running_reductions.get(threading.get_ident())
+    return getattr(running_reductions.get(threading.get_ident()), "op", None)
+
+
+def factor_of_reduction() -> float | Tensor | None:
+    """That by which the running `PREMUL_SUM` multiplies; `None` if it cannot be known."""
+    reduction = running_reductions.get(threading.get_ident())
+    return None if reduction is None else reduction.__getstate__()[1]
 
 
 def note_kinds_of_reductions(patches: Patches) -> None:
+    if torch.__version__ < "2.11":
+        note_reductions(patches)
+
+
+def note_reductions(patches: Patches) -> None:
     def noting(method: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
-            kinds = [it.reduceOp.op for it in [*args, *kwargs.values()] if hasattr(it, "reduceOp")]
-            running_reductions[threading.get_ident()] = kinds[0] if kinds else None
+            found = [it.reduceOp for it in [*args, *kwargs.values()] if hasattr(it, "reduceOp")]
+            running_reductions[threading.get_ident()] = found[0] if found else None
             try:
                 return method(*args, **kwargs)
             finally:
@@ -523,9 +534,11 @@ def note_kinds_of_reductions(patches: Patches) -> None:
 
         return call
 
-    if torch.__version__ < "2.11":
-        group = torch.distributed.ProcessGroup
-        for name in ["allreduce", "allreduce_coalesced", "reduce", "reduce_scatter", "_reduce_scatter_base"]:
+    group = torch.distributed.ProcessGroup
+    for (
+        name
+    ) in "allreduce allreduce_coalesced reduce reduce_scatter _reduce_scatter_base reduce_scatter_single".split():
+        if hasattr(group, name):
             patches.replace(group, name, noting(getattr(group, name)))
 
 
@@ -555,6 +568,12 @@ def unsharded_tensors(value: Any) -> tuple[list[Tensor | None], list[Tensor | No
         gathered = [flat._full_param_padded, getattr(flat, "_full_prec_full_param_padded", None)]
         return gathered, [flat.grad] if is_whole else []
     return [], []
+
+
+def gathered_and_sharded(value: Any) -> tuple[Tensor | None, Tensor] | None:
+    """While a parameter is gathered, FSDP puts the first of these in its module. An optimizer has the second."""
+    is_fsdps = type(value).__name__ == "FSDPParam"
+    return (getattr(value, "_unsharded_param", None), value.sharded_param) if is_fsdps else None
 
 
 def own_shard(value: Any) -> Tensor | None:

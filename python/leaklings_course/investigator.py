@@ -4,6 +4,7 @@ import gc
 
 from leaklings.schema import Allocated, Capture, CaptureRequest, Heap
 from leaklings.session import Session
+from leaklings.torch_internals import gathered_and_sharded
 from torch import nn
 from torch.optim import Optimizer
 
@@ -51,9 +52,11 @@ class Investigator:
 
 def without_optimizer() -> list[str]:
     """The parameters that backward has given a gradient, though no optimizer has them."""
+    pairs = list(filter(None, map(gathered_and_sharded, gc.get_objects())))
     alive = [item for item in gc.get_objects() if issubclass(type(item), nn.Module | Optimizer)]
     groups = [group for item in alive if isinstance(item, Optimizer) for group in item.param_groups]
     trained = {id(parameter) for group in groups for parameter in group["params"]}
+    trained |= {id(gathered) for gathered, sharded in pairs if id(sharded) in trained}
     modules = [item for item in alive if isinstance(item, nn.Module)]
     children = {id(child) for module in modules for child in module.children()}
     return [

@@ -114,7 +114,8 @@ fn every_scheme_trains_as_one_process_does() {
     expect_marks(&workbook, &Vec::from_iter(cases));
 
     // Half precision rounds differently, so these two are compared with each other.
-    workbook.write(MAIN, scheme("leaky").replace("fit(model,", "fit(in_bfloat16(model),"));
+    workbook
+        .write(MAIN, scheme("leaky").replace(" fit(model, new", " fit(in_bfloat16(model), new"));
     workbook.write(SOLUTION, scheme("ddp_in_bfloat16"));
     run(&workbook, "bless 1").expect(0, &["recorded"]);
     expect_marks(&workbook, &[(scheme("fsdp_in_bfloat16"), "fixed", "")]);
@@ -174,7 +175,8 @@ fn second_runs_look_at_the_right_rank() {
     workbook.write(MAIN, scheme("ddp"));
     run(&workbook, "why 1").expect(0, &["DDP's buckets"]);
     workbook.write(MAIN, scheme("fsdp_from_meta"));
-    run(&workbook, "why 1").expect(0, &["a gathered block", "whole gradients"]);
+    let why = run(&workbook, "why 1").expect(0, &["a gathered block", "whole gradients"]);
+    assert!(!why.stdout.contains("no optimizer"), "{}", why.stdout);
     workbook.write(MAIN, with_a_step("kept = [x.repeat(2**21) for _ in range(2 * rank)]"));
     run(&workbook, "why 1").expect(0, &["repeat on rank 1", "device 1", "32 MiB"]);
 }

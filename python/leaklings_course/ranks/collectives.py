@@ -82,6 +82,7 @@ class Collectives:
         }
         kernels = {name: partial(self.run, name) for name in self.rules if hasattr(torch.ops.c10d, name)}
         torch_internals.replace_collectives(kernels, patches)
+        torch_internals.note_reductions(patches)
         torch_internals.replace_backends(BACKENDS, patches)
         patches.replace(dist.Work, "wait", lambda work, timeout=None: self.wait(work))
         patches.replace(dist.Work, "is_completed", lambda work: self.wait(work))
@@ -119,7 +120,11 @@ class Collectives:
     def meet(
         self, group: Group, kind: Kind, gives: list[Tensor], gets: list[Tensor], root: int = 0, op: Any = None
     ) -> None:
-        self.exchange(group, kind, gives, gets, root, "" if op is None else torch_internals.kind_of_reduction(op).name)
+        reduction = "" if op is None else torch_internals.kind_of_reduction(op).name
+        if reduction == "PREMUL_SUM" and (factor := torch_internals.factor_of_reduction()) is not None:
+            factor = alias(factor).item() if isinstance(factor, Tensor) else factor
+            reduction, gives = "SUM", [alias(tensor) * factor for tensor in gives]
+        self.exchange(group, kind, gives, gets, root, reduction)
         sizes = [tensor.nbytes for tensor in gets]
         self.note_traffic(routes.traffic(kind, len(group.ranks), root, group.ranks.index(self.rank), sizes))
 

@@ -31,6 +31,8 @@ def plain():
     for op, values in [("SUM", SUMS), ("AVG", ALL[3:6]), ("MIN", ALL[:3]), ("MAX", ALL[6:])]:
         dist.all_reduce(x := own(), getattr(dist.ReduceOp, op), async_op=True).wait()
         expect(x, values)
+    dist.all_reduce(x := own(), dist._make_nccl_premul_sum(0.5))
+    expect(x, [15, 16.5, 18])
     dist.reduce(x := own(), dst=1)
     expect(x, SUMS if rank == 1 else own().tolist())
     dist.broadcast(x := own(), src=2)
