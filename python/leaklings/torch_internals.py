@@ -11,7 +11,8 @@ import pickle
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from types import FrameType
@@ -21,6 +22,7 @@ import torch
 import torch.hub
 from torch import Tensor
 from torch._C._autograd import SavedTensor
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from .patches import Patches
 
@@ -95,6 +97,29 @@ def with_torch_dispatch(is_on: bool) -> Iterator[None]:
         yield
     finally:
         torch._C._dispatch_tls_set_dispatch_key_excluded(PYTHON_KEY, was_off)
+
+
+@contextmanager
+def with_the_key() -> Iterator[None]:
+    """Inside a mode or a subclass, where PyTorch has excluded the key, this thread's ops pass through it again."""
+    was_excluded, was_watched = torch._C._dispatch_tls_is_dispatch_key_excluded(KEY), is_watched()
+    torch._C._dispatch_tls_set_dispatch_key_excluded(KEY, False)
+    watch_this_thread(True)
+    try:
+        yield
+    finally:
+        torch._C._dispatch_tls_set_dispatch_key_excluded(KEY, was_excluded)
+        watch_this_thread(was_watched)
+
+
+@contextmanager
+def under_mode(mode: TorchDispatchMode) -> Iterator[None]:
+    """As `with mode` does, but PyTorch's Python code is not told, and so takes its usual ways."""
+    torch._C._push_on_torch_dispatch_stack(mode)
+    try:
+        yield
+    finally:
+        torch._C._pop_torch_dispatch_stack(None)
 
 
 def is_a_wrapper(tensor: Tensor) -> bool:
@@ -421,7 +446,61 @@ def finished_collective(op: Any, outputs: Any) -> Any:
     return [None, work, (outputs, work)][len(op._schema.returns)]
 
 
-# Where a boxed reduction does not tell its kind, as in PyTorch 2.8: that of the call from Python, by its thread.
+def result_of_collective(name: str, first_argument: Any, held: Any) -> Any:
+    """The same, with a work that holds `held`."""
+    future: torch.futures.Future[Any] = torch.futures.Future()
+    future.set_result(held)
+    work = torch._C._distributed_c10d._create_work_from_future(future).boxed()
+    return [None, work, (first_argument, work)][len(getattr(torch.ops.c10d, name).default._schema.returns)]
+
+
+def backend_of(group: Any, device: torch.device) -> Any:
+    """It raises PyTorch's own error if the group takes no tensors of that device."""
+    return group._get_backend(device)
+
+
+def replace_collectives(kernels: Mapping[str, Callable[..., Any]], patches: Patches) -> None:
+    """In the place of those of `c10d`'s ops that call a backend."""
+    library = torch.library.Library("c10d", "IMPL")
+    patches.callback(library._destroy)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name, kernel in kernels.items():
+            for key in ["CPU", "CUDA"]:
+                library.m.impl(name, key, kernel, False)
+
+
+def replace_backends(devices_by_name: dict[str, list[str]], patches: Patches) -> None:
+    """A new process group gets a backend that connects to nothing, for the same devices as the one that it asks for."""
+    c10d, fake = torch.distributed.distributed_c10d, torch._C._distributed_c10d.FakeProcessGroup
+
+    def new_backend(_store: Any, rank: int, size: int, _timeout: Any) -> Any:
+        return fake._create_internal(rank, size)
+
+    def new_group(size: int, rank: int, ranks: list[int], backend: str, *args: Any, **kwargs: Any) -> Any:
+        name = "simulated_gloo" if "gloo" in backend else "simulated_nccl"
+        return new_real_group(size, rank, ranks, c10d.Backend(name), *args, **kwargs)
+
+    for name, devices in devices_by_name.items():
+        c10d.Backend.register_backend(f"simulated_{name}", new_backend, devices=devices)
+    new_real_group = patches.replace(c10d, "_new_process_group_helper", new_group)
+
+
+def import_distributed() -> None:
+    """All that a rank may come to import."""
+    for name in ["optim", "fsdp", "tensor.parallel", "pipelining", "checkpoint.state_dict", "nn.functional"]:
+        importlib.import_module(f"torch.distributed.{name}")
+
+
+def wrap_what_subclasses_run(wrap: Callable[[Callable[..., Any]], Callable[..., Any]], patches: Patches) -> None:
+    """Where a `DTensor` redistributes an op's arguments, and where a collective's result runs an op."""
+    dispatcher = importlib.import_module("torch.distributed.tensor._dispatch").OpDispatcher
+    patches.replace(dispatcher, "redistribute_local_args", staticmethod(wrap(dispatcher.redistribute_local_args)))
+    result = importlib.import_module("torch.distributed._functional_collectives").AsyncCollectiveTensor
+    patches.replace(result, "__torch_dispatch__", classmethod(wrap(result.__torch_dispatch__.__func__)))
+
+
+# A boxed reduction tells no factor, and in PyTorch 2.8 no kind. This has that of the call from Python, by its thread.
 running_reductions: dict[int, Any] = {}
 
 
@@ -429,14 +508,25 @@ def kind_of_reduction(boxed: Any) -> Any:
     """`None` if it cannot be known."""
     if hasattr(boxed, "op"):
         return torch.distributed.ReduceOp.RedOpType(boxed.op())
-    return running_reductions.get(threading.get_ident())
+    return getattr(running_reductions.get(threading.get_ident()), "op", None)
+
+
+def factor_of_reduction() -> float | Tensor | None:
+    """That by which the running `PREMUL_SUM` multiplies; `None` if it cannot be known."""
+    reduction = running_reductions.get(threading.get_ident())
+    return None if reduction is None else reduction.__getstate__()[1]
 
 
 def note_kinds_of_reductions(patches: Patches) -> None:
+    if torch.__version__ < "2.11":
+        note_reductions(patches)
+
+
+def note_reductions(patches: Patches) -> None:
     def noting(method: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
-            kinds = [it.reduceOp.op for it in [*args, *kwargs.values()] if hasattr(it, "reduceOp")]
-            running_reductions[threading.get_ident()] = kinds[0] if kinds else None
+            found = [it.reduceOp for it in [*args, *kwargs.values()] if hasattr(it, "reduceOp")]
+            running_reductions[threading.get_ident()] = found[0] if found else None
             try:
                 return method(*args, **kwargs)
             finally:
@@ -444,9 +534,11 @@ def note_kinds_of_reductions(patches: Patches) -> None:
 
         return call
 
-    if torch.__version__ < "2.11":
-        group = torch.distributed.ProcessGroup
-        for name in ["allreduce", "allreduce_coalesced", "reduce", "reduce_scatter", "_reduce_scatter_base"]:
+    group = torch.distributed.ProcessGroup
+    for (
+        name
+    ) in "allreduce allreduce_coalesced reduce reduce_scatter _reduce_scatter_base reduce_scatter_single".split():
+        if hasattr(group, name):
             patches.replace(group, name, noting(getattr(group, name)))
 
 
@@ -476,6 +568,12 @@ def unsharded_tensors(value: Any) -> tuple[list[Tensor | None], list[Tensor | No
         gathered = [flat._full_param_padded, getattr(flat, "_full_prec_full_param_padded", None)]
         return gathered, [flat.grad] if is_whole else []
     return [], []
+
+
+def gathered_and_sharded(value: Any) -> tuple[Tensor | None, Tensor] | None:
+    """While a parameter is gathered, FSDP puts the first of these in its module. An optimizer has the second."""
+    is_fsdps = type(value).__name__ == "FSDPParam"
+    return (getattr(value, "_unsharded_param", None), value.sharded_param) if is_fsdps else None
 
 
 def own_shard(value: Any) -> Tensor | None:
@@ -516,6 +614,12 @@ def info_of_fsdp_state(state: dict[str, Any]) -> Any:
 def local_part(value: Any) -> Any:
     """This rank's part of a `DTensor`. Anything else is its own."""
     return value._local_tensor if type(value).__name__ == "DTensor" else value
+
+
+def plain_values(tensor: Tensor) -> Tensor:
+    """The same, and also from inside the result of a functional collective."""
+    part: Any = local_part(tensor)
+    return part.elem if type(part).__name__ == "AsyncCollectiveTensor" else part
 
 
 def is_a_parameter(value: Any) -> bool:
