@@ -23,10 +23,11 @@ impl Module for Block {
 }
 
 pub fn network(init: &Generator) -> Result<Sequential> {
-    let linear = |inputs, outputs| Linear::new(inputs, outputs, init).map(Linear::without_bias);
     let mut blocks = Sequential::new();
     for _ in 0..BLOCKS {
-        blocks = blocks.push(Block { up: linear(WIDTH, HIDDEN)?, down: linear(HIDDEN, WIDTH)? });
+        let up = Linear::new(WIDTH, HIDDEN, init)?.without_bias();
+        let down = Linear::new(HIDDEN, WIDTH, init)?.without_bias();
+        blocks = blocks.push(Block { up, down });
     }
     Ok(blocks)
 }
