@@ -15,12 +15,11 @@ STEPS = 4
 
 
 class Layer(nn.Module):
-    def __init__(self, number: int, device: str = "cuda") -> None:
+    def __init__(self, number: int) -> None:
         super().__init__()
         # Stands in for a pretrained weight. Every rank draws from the same stream, so the ranks agree.
-        weight = torch.empty(WIDTH, WIDTH, device=device)
-        weight.uniform_(-0.01, 0.01, generator=lab.rng(f"layer {number}", device))
-        self.weight = nn.Parameter(weight, requires_grad=number >= LAYERS - TUNED_LAYERS)
+        weight = torch.empty(WIDTH, WIDTH).uniform_(-0.01, 0.01, generator=lab.rng(f"layer {number}", "cpu"))
+        self.weight = nn.Parameter(weight.cuda(), requires_grad=number >= LAYERS - TUNED_LAYERS)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + F.linear(x, self.weight).tanh()
