@@ -4,6 +4,7 @@ use super::{Standard, bounded, growth};
 use crate::course::Judged;
 use analysis::findings::{Counter, Finding, Measure, Verdict};
 use record::Curve;
+use std::cmp::Reverse;
 
 /// Each device's requested bytes, and the nodes. Unlike block sizes, neither jitters.
 pub fn exact_counters(devices: usize) -> impl Iterator<Item = (Counter, usize)> {
@@ -14,29 +15,36 @@ pub fn exact_counters(devices: usize) -> impl Iterator<Item = (Counter, usize)> 
 pub fn findings(curve: &Curve, standard: Standard<'_>) -> Vec<Finding> {
     let mut findings = growth::findings(curve, standard);
     findings.extend(left_behind(curve, standard));
-    findings.extend(peaks(curve, standard));
-    if standard.manifest.distributed {
-        return once_for_all_ranks(findings, standard.manifest.device_count());
+    let mut peaks = peaks(curve, standard);
+    if !standard.manifest.distributed {
+        return [findings, peaks].concat();
     }
-    findings
+    // The first finding is the one that is drawn and explained, so that is of the fullest rank.
+    let rank =
+        |it: Measure| (it.counter == Counter::Reserved, Reverse((it.figure - it.limit) as u64));
+    peaks.sort_by_key(|finding| finding.measure.map(rank));
+    once_for_like_ranks(&[findings, peaks].concat(), standard.manifest.device_count())
 }
 
-/// Ranks that do the same have the same fault, and one sentence will do for all.
-fn once_for_all_ranks(findings: Vec<Finding>, devices: usize) -> Vec<Finding> {
-    let for_all = |finding: &Finding| {
-        let device = finding.measure.map_or(0, |measure| measure.device);
-        finding.message.replace(&format!("on device {device}"), "on each device")
+/// Ranks that do the same have the same fault, and one sentence will do for them all.
+fn once_for_like_ranks(findings: &[Finding], devices: usize) -> Vec<Finding> {
+    let device = |finding: &Finding| finding.measure.map_or(0, |measure| measure.device);
+    let said_of = |finding: &Finding, which: &str| {
+        finding.message.replace(&format!("on device {}", device(finding)), which)
     };
-    let mut shown = Vec::new();
-    for alike in findings.chunk_by(|a, b| for_all(a) == for_all(b)) {
-        match alike {
-            [first, ..] if alike.len() == devices => {
-                shown.push(Finding { message: for_all(first), ..first.clone() });
+    let fold = |alike: &[Finding]| {
+        let mut numbers = Vec::from_iter(alike.iter().map(device));
+        numbers.sort_unstable();
+        let which = match &Vec::from_iter(numbers.iter().map(usize::to_string))[..] {
+            all if all.len() == devices => "on each device".to_owned(),
+            [most @ .., last] if !most.is_empty() => {
+                format!("on devices {} and {last}", most.join(", "))
             }
-            _ => shown.extend_from_slice(alike),
-        }
-    }
-    shown
+            _ => return alike[0].clone(),
+        };
+        Finding { message: said_of(&alike[0], &which), ..alike[0].clone() }
+    };
+    findings.chunk_by(|a, b| said_of(a, "") == said_of(b, "")).map(fold).collect()
 }
 
 fn left_behind(curve: &Curve, standard: Standard<'_>) -> Vec<Finding> {

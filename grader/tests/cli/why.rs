@@ -56,6 +56,36 @@ fn it_points_at_the_code_that_matters_fits_a_screen_and_adds_up() {
 }
 
 #[test]
+fn on_many_gpus_it_points_at_the_code_and_each_device_adds_up() {
+    let pointers = [
+        (35, "let buffer = Tensor::zeros("),
+        (36, "tensors from Adam's state"),
+        (37, "all_gather(&self.shards, 0)"),
+        (38, "let weight_grad ="),
+        (39, "map(Layer::gather)"),
+        (40, "At the peak on device 3"),
+        (41, "saved its log-probabilities"),
+        (42, "saved its weight"),
+    ];
+    let Some(workbook) = Workbook::with(&pointers.map(|(number, _)| number)) else { return };
+    for (number, pointer) in pointers {
+        let why = workbook.run(&format!("why {number} --json")).expect(0, &[pointer, "device 1"]);
+        assert!(!why.stdout.contains("no optimizer"), "{}", why.stdout);
+        let devices = why.json()["devices"].take();
+        assert!(devices.as_array().unwrap().len() >= 2, "exercise {number}");
+        for (index, device) in devices.as_array().unwrap().iter().enumerate() {
+            let holders = device["holders"].as_array().unwrap().iter();
+            let held: u64 = holders.map(|holder| holder["bytes"].as_u64().unwrap()).sum();
+            let counter = |name: &str| device["counters"][name].as_u64().unwrap();
+            assert_eq!(device["device"], index);
+            assert_eq!(held + counter("workspace"), counter("requested"), "exercise {number}");
+        }
+    }
+    let words = ["device 0 device 1 device 2 device 3 fixed 3", "on devices 0, 1 and 2 peaks at"];
+    workbook.run("check 40").expect(1, &words);
+}
+
+#[test]
 fn it_explains_leaks_that_it_has_never_seen() {
     let Some(workbook) = Workbook::with(&[1, 16]) else { return };
     let leaks: [(&str, u32, &[&str]); 6] = [

@@ -72,7 +72,11 @@ fn by_line(peaks: &[Explanation]) -> Vec<Row> {
     let mut rows: Vec<Row> = Vec::new();
     for (device, peak) in peaks.iter().enumerate() {
         for holder in &peak.holders {
-            let name = place(&holder.origin);
+            let name = match (holder.handles, holder.nodes) {
+                (0, _) => format!("scratch of {}", place(&holder.origin)),
+                (_, 0) => place(&holder.origin),
+                _ => format!("graph of {}", place(&holder.origin)),
+            };
             let index = rows.iter().position(|row| row.name == name).unwrap_or_else(|| {
                 rows.push(Row { name, bytes: vec![0; peaks.len()] });
                 rows.len() - 1

@@ -169,8 +169,12 @@ fn cycle_text(cycle: &Cycle) -> String {
 /// A graph is recorded for their sake, though nothing uses their gradients.
 fn parameters_without_optimizer(page: &Page<'_>) -> Vec<Line> {
     let mut by_line = BTreeMap::<&Origin, usize>::new();
-    // A checkpoint makes its input a leaf for a moment, which is no parameter.
-    let roots = page.explanation.capture.roots.iter().filter(|root| root.origin.op != "checkpoint");
+    // A checkpoint makes its input a leaf for a moment, and so does a program that hands activations
+    // from one device's graph to another's. Those are no parameters.
+    let capture = &page.explanation.capture;
+    let is_an_input =
+        |op| op == "checkpoint" || op == "requires_grad_" && capture.devices.len() > 1;
+    let roots = capture.roots.iter().filter(|root| !is_an_input(root.origin.op.as_str()));
     for root in roots.filter(|root| root.lacks_optimizer) {
         *by_line.entry(&root.origin).or_default() += 1;
     }
