@@ -3,7 +3,9 @@
 It tries the widgets, the questions, the searches and a phone's width, and holds the calculator against the engine.
 """
 
+import functools
 import itertools
+import json
 import re
 import shutil
 import subprocess
@@ -24,6 +26,20 @@ MODELS = [
     (8, 4096, 32, 32000, 512, 1),
     (4, 256, 8, 1000, 4096, 2),
     (24, 512, 4, 96, 128, 64),
+]
+SCHEME = ["cards", "zero", "stages", "microBatches"]
+# Each ZeRO stage alone and in a pipeline, shards that need padding, and fewer micro-batches than stages.
+SCHEMES = [
+    (1, 0, 1, 2),
+    (2, 0, 1, 1),
+    (3, 1, 1, 1),
+    (2, 2, 1, 2),
+    (2, 3, 1, 2),
+    (4, 0, 4, 5),
+    (4, 0, 4, 2),
+    (4, 1, 2, 1),
+    (4, 2, 2, 1),
+    (4, 3, 2, 3),
 ]
 
 UNFOLD = """async () => {
@@ -90,6 +106,12 @@ def check_searches(page: Page) -> None:
         ("lru_cache", "python.html"),
         ("gradient checkpointing", "checkpointing.html"),
         ("KV cache", "transformers.html"),
+        ("DDP", "many-gpus.html"),
+        ("FSDP", "many-gpus.html"),
+        ("ZeRO", "many-gpus.html"),
+        ("DeepSpeed", "many-gpus.html"),
+        ("offload", "many-gpus.html"),
+        ("tensor parallel", "many-gpus.html"),
         ("A high plateau", "exercises/replay_buffer.html"),
         ("A slow drip", "exercises/loss_list.html"),
         ("greenhouses", "exercises/replay_buffer.html"),
@@ -217,9 +239,15 @@ def check_without_scripts(browser: Browser) -> None:
     expect(page.locator(".question input[checked]")).to_be_hidden()
 
 
-def on_the_engine(arguments: list[str]) -> list[int]:
-    command = ["cargo", "run", "-q", "-p", "kindling", "--example", "transformer_memory", "--", *arguments]
-    return list(map(int, subprocess.check_output(command, cwd=ROOT).split()))
+@functools.cache
+def built(example: str) -> str:
+    command = ["cargo", "build", "-q", "-p", "kindling", "--example", example, "--message-format=json-render-diagnostics"]
+    messages = map(json.loads, subprocess.check_output(command, cwd=ROOT).splitlines())
+    return next(str(it["executable"]) for it in messages if it.get("executable"))
+
+
+def on_the_engine(arguments: list[str], example: str = "transformer_memory") -> list[int]:
+    return list(map(int, subprocess.check_output([built(example), *arguments]).split()))
 
 
 def check_the_prices(page: Page) -> None:
@@ -259,6 +287,68 @@ def check_the_calculator(page: Page) -> None:
     print("The calculator's largest errors:", ", ".join(f"{name} {error:.1%}" for name, error in errors.items()))
 
 
+def check_the_calculators_cards(page: Page) -> None:
+    visit(page, "transformers.html")
+    shown = page.locator(".calculator output")
+    page.get_by_label("model").select_option("Llama 2 7B")
+    page.get_by_label("checkpoints").check()
+    page.get_by_label("fused AdamW").check()
+    page.get_by_label("batch", exact=True).fill("1")
+    page.get_by_label("ZeRO stage").select_option("2")
+    expect(shown).to_contain_text("needs at least 2 cards")
+    page.get_by_label("cards").fill("4")
+    expect(shown).to_contain_text(re.compile(r"48\.1 GiB on each card.*4 rows, and the cards send 150 GiB"))
+    page.get_by_label("pipeline stages").fill("3")
+    expect(shown).to_contain_text("must divide the cards")
+    page.get_by_label("pipeline stages").fill("2")
+    expect(shown).to_contain_text("the peak of stage 2")
+
+    # Seven is prime to the 16 choices of options, so all of them come round.
+    choices = itertools.islice(itertools.cycle(itertools.product([False, True], repeat=len(OPTIONS))), 0, None, 7)
+    worst = 0.0
+    for (sizes, scheme), flags in zip(itertools.product(MODELS, SCHEMES), choices):
+        arguments = [*map(str, sizes + scheme), *itertools.compress(OPTIONS, flags)]
+        traffic, *stages = on_the_engine(arguments, "transformer_ranks")
+        job = page.evaluate("(model) => jobMemory(model)", dict(zip(SIZES + SCHEME + OPTIONS, sizes + scheme + flags)))
+        assert abs(job["traffic"] - traffic) <= traffic / 10_000, f"{arguments}: {job['traffic']} sent, not {traffic}"
+        for card, peak in zip(job["byStage"], stages[1::2], strict=True):
+            worst = max(worst, abs(card["peak"] / peak - 1))
+            assert worst <= 0.03, f"{arguments}: a peak is {card['peak']}, and {peak} on the engine"
+    print(f"With many cards, its largest error in a peak: {worst:.1%}")
+
+
+def check_many_gpus(page: Page) -> None:
+    visit(page, "many-gpus.html")
+    rows = page.locator("table").first.locator("tbody tr").all()
+    pictured = []
+    for row, scheme in zip(rows, ["1 0 1 4", "4 0 1 1", "4 1 1 1", "4 2 1 1", "4 3 1 1", "4 0 4 4"], strict=True):
+        arguments = f"32 4096 32 32000 4096 1 {scheme} checkpoint fused".split()
+        traffic, *stages = on_the_engine(arguments, "transformer_ranks")
+        sizes = [f"{size / 2**30:.1f} GiB" for size in (max(stages[::2]), max(stages[1::2]), traffic)]
+        assert row.locator("td").all_inner_texts()[1:] == sizes, row.inner_text()
+        pictured.append([f"{size / 2**30:.1f} GiB" for size in stages[::2] * (8 // len(stages))])
+    for caption, totals in zip(["DDP.", "ZeRO 1.", "ZeRO 2.", "ZeRO 3,", "Four stages"], pictured[1:], strict=True):
+        expect(page.locator("figure", has_text=caption).locator(".total")).to_have_text(totals)
+
+    # As a reader works them out.
+    for question, answer in zip(
+        page.locator(".question[data-unit]").all(), [4 + 12 / 8, 3 * 2, 8192 * 131_072 / 8 * 4 / 2**20], strict=True
+    ):
+        question.locator("input").fill(str(answer))
+        page.keyboard.press("Enter")
+        expect(question.locator("output")).to_contain_text("Right")
+
+    widget = page.locator(".steps")
+    widget.get_by_label("Sharded").check()
+    widget.get_by_role("slider").focus()
+    seen: list[str] = []
+    while not seen or seen[-1] != widget.locator(".event").inner_text():
+        seen.append(widget.locator(".event").inner_text())
+        page.keyboard.press("ArrowRight")
+    story = r"all_gather at \S+ takes 256 KiB.*backward at.*reduce_scatter at \S+ takes 64 KiB.*Step 2 is over"
+    assert re.search(story, "".join(seen), re.DOTALL)
+
+
 def main() -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -271,7 +361,8 @@ def main() -> None:
         page.set_viewport_size({"width": 1200, "height": 800})
         for check in [check_searches, check_questions, check_the_way_back, check_the_steps, check_the_calculator]:
             check(page)
-        check_the_prices(page)
+        for check in [check_the_prices, check_the_calculators_cards, check_many_gpus]:
+            check(page)
         check_without_scripts(browser)
         assert not problems, problems
     print("The book works in Chromium.")

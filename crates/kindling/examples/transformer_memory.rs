@@ -7,64 +7,11 @@
 //! It prints requested bytes, without the workspace: the weights, what forward saves, and the peak.
 //! Then it prints a step's multiplications, products and traffic, and the host's peak.
 
-use kindling::nn::{
-    AttentionOptions, Embedding, Gelu, LayerNorm, Linear, Module, Parts, Sequential,
-};
+mod gpt2;
+
+use gpt2::{Gpt2, Layer};
 use kindling::optim::{Adam, Implementation, Optimizer, Rule};
-use kindling::{Device, Generator, INFER, Result, Tensor, autocast, checkpoint, inspect};
-
-#[derive(Clone)]
-struct Block {
-    projection: Sequential,
-    output: Linear,
-    mlp: Sequential,
-    heads: usize,
-    /// The places that attention may not see, if it is written out and not fused.
-    future: Option<Tensor>,
-}
-
-impl Block {
-    fn new(width: usize, heads: usize, future: Option<Tensor>, rng: &Generator) -> Result<Self> {
-        let normed = || LayerNorm::new(width, rng.device()).map(|it| Sequential::new().push(it));
-        let projection = normed()?.push(Linear::new(width, 3 * width, rng)?);
-        let widened = normed()?.push(Linear::new(width, 4 * width, rng)?);
-        let mlp = widened.push(Gelu).push(Linear::new(4 * width, width, rng)?);
-        Ok(Self { projection, output: Linear::new(width, width, rng)?, mlp, heads, future })
-    }
-
-    fn attend(&self, x: &Tensor) -> Result<Tensor> {
-        let (length, width) = (x.shape()[1], x.shape()[2]);
-        let projected = self.projection.forward(x)?;
-        let part = |index: usize| {
-            let rows = projected.narrow(2, index * width, width)?;
-            rows.reshape(&[INFER, length, self.heads, width / self.heads])?.transpose(1, 2)
-        };
-        let (q, k, v) = (part(0)?, part(1)?, part(2)?);
-        let mixed = match &self.future {
-            None => q.scaled_dot_product_attention(&k, &v, None, AttentionOptions::causal())?,
-            Some(future) => {
-                let mut scores = q.matmul(&k.transpose(2, 3)?)?;
-                scores = scores.scale(1.0 / ((width / self.heads) as f32).sqrt())?;
-                scores = scores.masked_fill(future, f32::NEG_INFINITY)?;
-                scores = scores.softmax(3)?;
-                scores.matmul(&v)?
-            }
-        };
-        self.output.forward(&mixed.transpose(1, 2)?.reshape(x.shape())?)
-    }
-}
-
-impl Module for Block {
-    fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let x = x.add(&self.attend(x)?)?;
-        x.add(&self.mlp.forward(&x)?)
-    }
-
-    fn parts(&self) -> Parts<'_> {
-        let parts = Parts::new().child("projection", &self.projection);
-        parts.child("output", &self.output).child("mlp", &self.mlp)
-    }
-}
+use kindling::{Device, Generator, Result, Tensor, autocast, checkpoint, inspect};
 
 fn main() -> Result<()> {
     let arguments = Vec::from_iter(std::env::args().skip(1));
@@ -78,18 +25,21 @@ fn main() -> Result<()> {
     device.set_capacity(1 << 50);
     let in_use = || device.memory_stats().requested - device.memory_stats().workspace;
     let rng = Generator::new(0, &device);
-    let square = || Tensor::from_bools(&vec![true; context * context], &[context; 2], &device);
-    let future = has("scores").then(|| square()?.tril(0)?.logical_not()).transpose()?;
+    let mut model = Gpt2::new(width, heads, vocabulary);
+    if has("scores") {
+        model = model.with_scores(context, &device)?;
+    }
+    let weights_of = |layer| {
+        let weight = |shape: &Vec<usize>| Tensor::zeros(shape, &device)?.requires_grad_(true);
+        model.shapes(layer).iter().map(weight).collect::<Result<Vec<_>>>()
+    };
     let before = in_use();
-    let words = Embedding::new(vocabulary, width, &rng)?;
-    let block = |_| Block::new(width, heads, future.clone(), &rng);
-    let blocks = (0..layers).map(block).collect::<Result<Vec<_>>>()?;
-    let head = Sequential::new().push(LayerNorm::new(width, &device)?);
-    let head = head.push(Linear::new(width, vocabulary, &rng)?.without_bias());
+    let words = weights_of(Layer::Embedding)?;
+    let blocks = (0..layers).map(|_| weights_of(Layer::Block)).collect::<Result<Vec<_>>>()?;
+    let head = weights_of(Layer::Head)?;
     let weights = in_use() - before;
 
-    let mut parameters = [words.parameters(), head.parameters()].concat();
-    parameters.extend(blocks.iter().flat_map(Block::parameters));
+    let parameters = [words.clone(), head.clone(), blocks.concat()].concat();
     let mut adamw = Adam::adamw();
     if has("fused") {
         adamw.implementation = Implementation::Fused;
@@ -103,18 +53,18 @@ fn main() -> Result<()> {
     let shelf = if has("offload") { &host } else { &device };
     let forward = || {
         let _guard = has("autocast").then(autocast);
-        let mut x = words.forward(&tokens)?;
+        let mut x = tokens.embedding(&words[0])?;
         for block in &blocks {
-            let (block, device) = (block.clone(), device.clone());
+            let (model, block, device) = (model.clone(), block.clone(), device.clone());
             x = match has("checkpoint") {
                 true => checkpoint(
-                    move |x| block.forward(&x.to_device(&device)?),
+                    move |x| model.block(&block, &x.to_device(&device)?),
                     &x.to_device(shelf)?,
                 )?,
-                false => block.forward(&x)?,
+                false => model.block(&block, &x)?,
             };
         }
-        head.forward(&x)?.reshape(&[INFER, vocabulary])?.cross_entropy(&tokens.reshape(&[INFER])?)
+        model.loss(&head, &x, &tokens)
     };
 
     // The optimizer's state is there from the second step on.

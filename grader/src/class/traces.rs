@@ -21,6 +21,7 @@ const EXAMPLE_MANIFEST: &str = r#"
     hints = []
     points = 0
     minutes = 1
+    devices = ["1 GiB", "1 GiB", "1 GiB", "1 GiB"]
 "#;
 /// A request gets a frame if it is at least this part of the starter's peak.
 const LEAST_PART: u64 = 500;
@@ -31,8 +32,9 @@ struct Picture {
     file: String,
     exercise: Exercise,
     trace: Trace,
-    /// Two are played side by side. One is drawn after each step, with what it prints as captions.
-    programs: Vec<Source>,
+    /// Two are played side by side, under these names. One is drawn after each step, with what it
+    /// prints as captions.
+    programs: Vec<(String, Source)>,
 }
 
 /// The name and the text of each file.
@@ -56,7 +58,7 @@ pub fn record(
 
 fn draw(runner: &Runner, Picture { file, exercise, trace, programs }: &Picture) -> Result<String> {
     let mut traced = Vec::new();
-    for (name, source) in ["Buggy", "Fixed"].into_iter().zip(programs) {
+    for (name, source) in programs {
         let run = runner.run(Job { trace: Some(*trace), ..Job::new(exercise, source) })?;
         let failure = run.outcome.finding().filter(|_| !run.record.curve.out_of_memory);
         ensure!(
@@ -67,7 +69,7 @@ fn draw(runner: &Runner, Picture { file, exercise, trace, programs }: &Picture) 
         if programs.len() == 1 {
             return Ok(trace::strip(&run.record.captures[1..], &run.output));
         }
-        traced.push(TracedProgram { name, source: source.clone(), captures: run.record.captures });
+        traced.push(TracedProgram { name: name.clone(), source: source.clone(), captures: run.record.captures });
     }
     Ok(trace::player(&traced))
 }
@@ -89,21 +91,24 @@ fn asked_for_by_the_page(workbook: &Workbook, exercise: &Exercise) -> Result<Opt
     Ok(Some(Picture {
         file: format!("{GENERATED}/{}.steps.answer.md", exercise.slug),
         trace: Trace { first_step: number(first)?, last_step: number(last)?, least_bytes },
-        programs: vec![exercise.starter()?, exercise.solution_source()?],
+        programs: vec![("Buggy".to_owned(), exercise.starter()?), ("Fixed".to_owned(), exercise.solution_source()?)],
         exercise,
     }))
 }
 
-/// An example named `x_buggy` is played beside `x_fixed`.
+/// An example named `x_buggy` is played as "Buggy", beside the other whose name begins with `x_`.
 fn examples(workbook: &Workbook) -> Result<Vec<Picture>> {
-    let mut programs = BTreeMap::<String, Vec<Source>>::new();
+    let mut programs = BTreeMap::<String, Vec<_>>::new();
     let mut paths = files::entries(&workbook.root.join(EXAMPLES)).unwrap_or_default();
     paths.sort();
     for path in paths {
         if let Some(name) = files::name_of(&path).strip_suffix(RUST.extension) {
-            let slug = name.trim_end_matches("_buggy").trim_end_matches("_fixed");
+            let (slug, variant) = name.rsplit_once('_').unwrap_or((name, ""));
+            let mut letters = variant.chars();
+            let first = letters.next().map(|it| it.to_ascii_uppercase());
+            let label = String::from_iter(first.into_iter().chain(letters));
             let source = Source::of_text(&RUST, &files::read_text(&path)?);
-            programs.entry(slug.to_owned()).or_default().push(source);
+            programs.entry(slug.to_owned()).or_default().push((label, source));
         }
     }
     let picture = |(slug, programs): (String, _)| {

@@ -24,7 +24,7 @@ const KINDS: [(&str, &str); 6] = [
 
 /// The captures of one program.
 pub struct TracedProgram {
-    pub name: &'static str,
+    pub name: String,
     pub source: Source,
     pub captures: Vec<Capture>,
 }
