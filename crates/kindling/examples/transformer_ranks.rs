@@ -200,7 +200,8 @@ impl Stage {
     fn backward(&mut self, mut grads: PerRank) -> Result<PerRank> {
         let saved = self.in_flight.pop_front().expect("forward comes first");
         for (unit, Saved { inputs, graphs }) in self.units.iter().zip(saved).rev() {
-            let graphs = graphs.map_or_else(|| unit.run(&inputs, &self.ranks, self.settings), Ok)?;
+            let graphs =
+                graphs.map_or_else(|| unit.run(&inputs, &self.ranks, self.settings), Ok)?;
             unit.backward(graphs, grads, &self.ranks)?;
             grads = inputs.iter().filter_map(Tensor::grad).collect();
         }
@@ -286,7 +287,11 @@ fn main() -> Result<()> {
     println!("{}", inspect::take_costs().iter().map(|(_, cost)| cost.traffic).sum::<u64>());
     for stage in &pipeline {
         let stats = stage.ranks[0].device.memory_stats();
-        println!("{} {}", stats.requested - stats.workspace, stats.peak_requested - stats.workspace);
+        println!(
+            "{} {}",
+            stats.requested - stats.workspace,
+            stats.peak_requested - stats.workspace
+        );
     }
     Ok(())
 }

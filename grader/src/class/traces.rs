@@ -69,7 +69,11 @@ fn draw(runner: &Runner, Picture { file, exercise, trace, programs }: &Picture) 
         if programs.len() == 1 {
             return Ok(trace::strip(&run.record.captures[1..], &run.output));
         }
-        traced.push(TracedProgram { name: name.clone(), source: source.clone(), captures: run.record.captures });
+        traced.push(TracedProgram {
+            name: name.clone(),
+            source: source.clone(),
+            captures: run.record.captures,
+        });
     }
     Ok(trace::player(&traced))
 }
@@ -91,7 +95,10 @@ fn asked_for_by_the_page(workbook: &Workbook, exercise: &Exercise) -> Result<Opt
     Ok(Some(Picture {
         file: format!("{GENERATED}/{}.steps.answer.md", exercise.slug),
         trace: Trace { first_step: number(first)?, last_step: number(last)?, least_bytes },
-        programs: vec![("Buggy".to_owned(), exercise.starter()?), ("Fixed".to_owned(), exercise.solution_source()?)],
+        programs: vec![
+            ("Buggy".to_owned(), exercise.starter()?),
+            ("Fixed".to_owned(), exercise.solution_source()?),
+        ],
         exercise,
     }))
 }

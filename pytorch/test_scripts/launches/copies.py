@@ -1,4 +1,4 @@
-"""Eight layers of 4 MiB on several ranks. The arguments choose the scheme, and what it holds whole."""
+"""Sixteen layers of 4 MiB on several ranks. The arguments choose the scheme, and what it holds whole."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 scheme, *words = sys.argv[1:]
 dist.init_process_group("nccl")
 torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-model = nn.Sequential(*(nn.Linear(1024, 1024, bias=False) for _ in range(8)))
+model = nn.Sequential(*(nn.Linear(1024, 1024, bias=False) for _ in range(16)))
 if "built_whole" in words:
     model.cuda()
 

@@ -1,5 +1,6 @@
 //! The kind of mistake that an explanation points to, so that the book's lesson on it can be named.
 
+use super::schemes::{self, OnARank};
 use super::{Diagnosis, Explanation, Holder, How, Part, outlier};
 use crate::findings::{Counter, Verdict};
 use record::Moment;
@@ -29,6 +30,18 @@ pub enum Cause {
     Fragmentation,
     /// One step is, after smaller ones that fit.
     TooLarge,
+    /// DDP's buckets, beside gradients that are no views of them.
+    GradientsTwice,
+    /// Every rank has all of the optimizer's state.
+    ReplicatedState,
+    /// FSDP has gathered the whole model at once.
+    LargeUnit,
+    UnreducedGradients,
+    /// A sharded model is whole on a rank, outside the steps.
+    WholeModel,
+    /// A stage of a pipeline has more micro-batches than there are stages.
+    ManyInFlight,
+    GatheredLogits,
 }
 
 /// Where the book teaches a cause.
@@ -83,6 +96,21 @@ impl Cause {
             .needed()
             .and_then(of_holders)
             .or((is_one_step && !grows).then_some(Self::TooLarge))
+    }
+
+    /// For a job with ranks, at its peak or when it ran out.
+    pub fn of_scheme(diagnosis: &Diagnosis) -> Option<Self> {
+        let world = diagnosis.ranks.as_ref()?.world as u64;
+        // A job that grows has a leak to mend first, whatever its scheme holds.
+        if diagnosis.findings.iter().any(|finding| finding.verdict != Verdict::OutOfMemory) {
+            return None;
+        }
+        diagnosis.needed().into_iter().chain(diagnosis.explanation()).find_map(|explanation| {
+            let start = diagnosis.curve.samples.first().map(|it| it.device(explanation.device));
+            let at_the_start = start.map(|counters| counters.requested - counters.workspace);
+            OnARank { explanation, world, at_the_start, notable: notable_bytes(explanation) }
+                .cause()
+        })
     }
 
     fn of_path(holder: &Holder) -> Option<Self> {
@@ -159,7 +187,9 @@ fn notable_bytes(explanation: &Explanation) -> u64 {
 fn bytes_only_named(holder: &Holder) -> u64 {
     let Some(variable) = &holder.variable else { return 0 };
     let is_a_result = holder.nodes > 0 || variable.path.ends_with("forward)");
-    if variable.reach != Reach::Script || variable.role != Role::Other || !is_a_result {
+    let is_the_scripts =
+        variable.reach == Reach::Script && !schemes::is_a_pipelines(&variable.path);
+    if !is_the_scripts || variable.role != Role::Other || !is_a_result {
         return 0;
     }
     let alone = holder.parts.iter().filter(|part| part.shared_with.is_none());

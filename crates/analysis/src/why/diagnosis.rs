@@ -161,10 +161,13 @@ impl Diagnosis {
     }
 
     pub fn cause(&self) -> Option<Cause> {
-        match self.oom() {
+        let on_one_gpu = match self.oom() {
             Some(oom) => Cause::of_oom(self, oom),
             None => Cause::of(self.explanation()?),
-        }
+        };
+        // The weakest of those clues is a name, and a gathered tensor has one too.
+        let strong = on_one_gpu.filter(|it| *it != Cause::NamedActivation);
+        strong.or_else(|| Cause::of_scheme(self)).or(on_one_gpu)
     }
 
     /// The moment when memory ran out, if that is what is wrong.

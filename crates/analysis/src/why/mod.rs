@@ -20,6 +20,7 @@ mod outlook;
 mod peaks;
 mod question;
 mod ranks;
+mod schemes;
 mod sharing;
 mod split;
 #[cfg(test)]

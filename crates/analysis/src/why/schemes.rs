@@ -17,6 +17,8 @@ const OUTPUTS: [&str; 2] = [".fwd_cache", ".output_chunks"];
 pub struct OnARank<'a> {
     pub explanation: &'a Explanation,
     pub world: u64,
+    /// What the rank held before its first step, if it got that far.
+    pub at_the_start: Option<u64>,
     /// Fewer bytes than this do not explain a peak.
     pub notable: u64,
 }
@@ -32,6 +34,7 @@ impl OnARank<'_> {
         match self.world {
             _ if has(BUCKETS) => self.of_ddp(),
             1 => None,
+            _ if self.is_not_yet_sharded() => Some(Cause::WholeModel),
             _ if has(SHARD) => self.of_fsdp(),
             _ => self.has_gathered_logits().then_some(Cause::GatheredLogits),
         }
@@ -49,7 +52,8 @@ impl OnARank<'_> {
         // which is nearly as large if one parameter is most of the model.
         let is_whole = |holder: &&Holder| {
             let variable = holder.variable.as_ref();
-            variable.is_some_and(|it| it.role == Role::OptimizerState && !it.path.contains(".optim."))
+            variable
+                .is_some_and(|it| it.role == Role::OptimizerState && !it.path.contains(".optim."))
         };
         let state: u64 = self.explanation.holders.iter().filter(is_whole).map(|it| it.bytes).sum();
         let is_replicated = self.world > 1 && 10 * state >= 19 * buckets;
@@ -72,12 +76,27 @@ impl OnARank<'_> {
         }
         // `full_tensor` redistributes. So does tensor parallelism, but within a step.
         let is_a_full_tensor = |holder: &&Holder| {
-            let is_the_scripts = holder.variable.as_ref().is_some_and(|it| it.reach == Reach::Script);
+            let is_the_scripts =
+                holder.variable.as_ref().is_some_and(|it| it.reach == Reach::Script);
             is_the_scripts && holder.origin.op == "Redistribute"
         };
-        let full = self.explanation.holders.iter().filter(is_a_full_tensor).map(|it| it.bytes).sum();
+        let full =
+            self.explanation.holders.iter().filter(is_a_full_tensor).map(|it| it.bytes).sum();
         let is_between_steps = Split::of(self.explanation).saved_activations == 0;
         (is_between_steps && is_most(full)).then_some(Cause::WholeModel)
+    }
+
+    /// Whether it holds little but weights, and began its steps with one rank's share of them. With two
+    /// ranks, a cast to 16 bits would look the same.
+    fn is_not_yet_sharded(&self) -> bool {
+        let Split { parameters, gradients, optimizer_state, saved_activations, .. } =
+            Split::of(self.explanation);
+        let is_a_share = |bytes: u64| (bytes * self.world).abs_diff(parameters) < parameters / 4;
+        let is_idle = gradients + optimizer_state + saved_activations == 0;
+        self.world > 2
+            && is_idle
+            && parameters > 5 * self.notable
+            && self.at_the_start.is_some_and(is_a_share)
     }
 
     /// Under 1F1B, a stage has no more graphs than there are stages. A rank with several stages has
@@ -112,8 +131,11 @@ impl OnARank<'_> {
         self.explanation.on_device().blocks().any(|block| {
             let op = block.origin.as_ref().map_or("", |origin| &origin.op);
             let words = block.shape.as_ref().and_then(|shape| shape.sizes.last());
-            let is_split = |words: &u64| !rows.contains(words) && rows.contains(&words.div_ceil(self.world));
-            ["log_softmax", "cross_entropy"].contains(&op) && block.requested > self.notable && words.is_some_and(is_split)
+            let is_split =
+                |words: &u64| !rows.contains(words) && rows.contains(&words.div_ceil(self.world));
+            ["log_softmax", "cross_entropy"].contains(&op)
+                && block.requested > self.notable
+                && words.is_some_and(is_split)
         })
     }
 

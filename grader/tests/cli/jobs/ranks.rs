@@ -43,6 +43,8 @@ fn ddp_and_fsdp_have_the_peaks_that_they_have_with_no_probe() {
     assert_eq!(ranks_of(&fsdp), [0, 1, 5]);
     says(&fsdp, &["This is rank 5.", "a gathered block of FSDP's parameters"]);
     says(&fsdp, &["this rank's shard of FSDP's parameters"]);
+    assert_eq!(ddp["lesson"]["cause"], "gradients_twice");
+    assert_eq!(fsdp["lesson"], Value::Null);
 }
 
 #[needs(pytorch)]
@@ -160,4 +162,35 @@ fn library_launchers_and_other_schemes_run_unchanged() {
     // Its next evaluation is far beyond those steps.
     let answer = ask(&format!("--json --steps 4 -- {EIGHT} small_gpt.py 1"));
     says(&answer, &["? unknown", "if step % 2000 == 0", "DDP's buckets", "torch.compile at"]);
+}
+
+#[needs(pytorch)]
+#[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
+fn a_scheme_has_a_lesson_only_where_it_holds_more_than_it_needs() {
+    for (job, lesson) in [
+        ("copies.py ddp", "two_replicas"),
+        ("copies.py ddp views", "more_cards"),
+        ("copies.py ddp views zero", ""),
+        ("copies.py fsdp1", "sharded_model"),
+        ("copies.py fsdp1 layers no_sync", "long_accumulation"),
+        ("copies.py fsdp1 layers", ""),
+        ("copies.py fsdp2", "sharded_model"),
+        ("copies.py fsdp2 layers no_sync", "long_accumulation"),
+        ("copies.py fsdp2 layers sgd built_whole", "first_and_last_minute"),
+        ("copies.py fsdp2 layers sgd saved_whole", "first_and_last_minute"),
+        ("copies.py fsdp2 layers", ""),
+        ("splits.py gpipe", "four_stages"),
+        ("splits.py 1f1b", ""),
+        ("splits.py gathered", "wide_head"),
+        ("splits.py split", ""),
+    ] {
+        // A pipeline runs all its ranks, and the other schemes only two.
+        let ranks = if job.starts_with("splits") { 2 } else { 8 };
+        let answer = ask(&format!("--json -- torchrun --nproc-per-node {ranks} {job}"));
+        is_steady(&answer);
+        let page = answer["lesson"]["page"].as_str().unwrap_or_default();
+        let slug = page.trim_start_matches("book/src/exercises/").trim_end_matches(".md");
+        assert_eq!(slug, lesson, "{job}");
+    }
 }

@@ -35,6 +35,19 @@ pub fn on(cause: Cause) -> Option<Lesson> {
             ("22 Out of memory, with room to spare", "exercises/pinned_segments.md")
         }
         Cause::TooLarge => ("04 Dead at the seventh candidate", "exercises/model_churn.md"),
+        Cause::GradientsTwice => ("35 It fitted on one GPU", "exercises/two_replicas.md"),
+        Cause::ReplicatedState => ("36 Four GPUs, and no more room", "exercises/more_cards.md"),
+        Cause::LargeUnit => ("37 Small between steps", "exercises/sharded_model.md"),
+        Cause::UnreducedGradients => {
+            ("38 Smaller batches, and a higher peak", "exercises/long_accumulation.md")
+        }
+        Cause::WholeModel => {
+            ("39 The steps fit, and the job does not", "exercises/first_and_last_minute.md")
+        }
+        Cause::ManyInFlight => {
+            ("40 Small micro-batches, and no less memory", "exercises/four_stages.md")
+        }
+        Cause::GatheredLogits => ("41 The widest layer, split four ways", "exercises/wide_head.md"),
     };
     let page = format!("book/src/{page}");
     let address = match REPOSITORY.trim_end_matches('/').trim_end_matches(".git") {
