@@ -2,7 +2,7 @@
 //! the paths here are the probe's names for DDP's and FSDP's memory, and PyTorch's for a pipeline's.
 
 use super::{Cause, Explanation, Holder, Kind, Split};
-use record::script::{Reach, Role};
+use record::script::Role;
 use record::{Block, Link};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -48,7 +48,7 @@ impl OnARank<'_> {
         if apart > self.notable && 2 * apart >= buckets {
             return Some(Cause::GradientsTwice);
         }
-        // Adam's whole state is twice the buckets. A `ZeroRedundancyOptimizer` has its share in `optim`,
+        // Adam's whole state is twice the weights. A `ZeroRedundancyOptimizer` has its share in `optim`,
         // which is nearly as large if one parameter is most of the model.
         let is_whole = |holder: &&Holder| {
             let variable = holder.variable.as_ref();
@@ -56,7 +56,9 @@ impl OnARank<'_> {
                 .is_some_and(|it| it.role == Role::OptimizerState && !it.path.contains(".optim."))
         };
         let state: u64 = self.explanation.holders.iter().filter(is_whole).map(|it| it.bytes).sum();
-        let is_replicated = self.world > 1 && 10 * state >= 19 * buckets;
+        // Frozen weights have no buckets, and in the second step there may be two sets of buckets.
+        let trained = buckets.min(Split::of(self.explanation).parameters);
+        let is_replicated = self.world > 1 && 10 * state >= 19 * trained;
         (is_replicated && state > 2 * self.notable).then_some(Cause::ReplicatedState)
     }
 
@@ -75,11 +77,7 @@ impl OnARank<'_> {
             return Some(Cause::UnreducedGradients);
         }
         // `full_tensor` redistributes. So does tensor parallelism, but within a step.
-        let is_a_full_tensor = |holder: &&Holder| {
-            let is_the_scripts =
-                holder.variable.as_ref().is_some_and(|it| it.reach == Reach::Script);
-            is_the_scripts && holder.origin.op == "Redistribute"
-        };
+        let is_a_full_tensor = |holder: &&Holder| holder.origin.op == "Redistribute";
         let full =
             self.explanation.holders.iter().filter(is_a_full_tensor).map(|it| it.bytes).sum();
         let is_between_steps = Split::of(self.explanation).saved_activations == 0;

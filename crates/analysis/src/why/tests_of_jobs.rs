@@ -1,9 +1,10 @@
 //! Captures as the probe takes them, in which each block has a variable.
 
+use super::schemes::OnARank;
 use super::{Cause, Explanation, Question, explain, outlier};
 use crate::findings::{Counter, Finding, Measure, Verdict};
 use crate::render::why::{Brief, Room};
-use record::script::{Reach, Variable};
+use record::script::{Reach, Role, Variable};
 use record::{Block, Capture, Counters, Curve, DeviceCapture, Framework, Link, Moment, Origin};
 use record::{Place, Record, Root, Sample, Segment, Stream};
 
@@ -150,4 +151,60 @@ fn a_usual_step_is_looked_at_only_beside_a_far_larger_one() {
     assert_eq!(usual(&lengths[..5]), None);
     // In a leak, the last peak is the highest, but no step is larger than another.
     assert_eq!(usual(&[(0, 0), (9, 10), (18, 19), (27, 28), (36, 37)]), None);
+}
+
+/// At the peak of one of four ranks. Sizes are in MiB, and a path tells what its tensors are.
+fn on_a_rank(variables: &[(&str, usize, u64)]) -> Option<Cause> {
+    let mut capture = after(
+        1,
+        &Vec::from_iter(variables.iter().map(|&(path, count, size)| (path, count, size * MIB))),
+    );
+    let device = &mut capture.devices[0];
+    for (root, block) in capture.roots.iter_mut().zip(&mut device.segments[0].blocks) {
+        let variable = root.variable.as_mut().unwrap();
+        match variable.path.as_str() {
+            "weights" => variable.role = Role::Parameter,
+            "gradients" => block.link = Link::Gradient,
+            path if path.ends_with(".state") => variable.role = Role::OptimizerState,
+            path if path.ends_with(".fwd_cache[*]") => {
+                let (by, slot) = (root.origin.clone(), "input".to_owned());
+                block.link = Link::Saved { by, slot, retained: false };
+            }
+            _ => {}
+        }
+        device.counters.requested += block.requested;
+    }
+    let (moment, notable) = (capture.moment, device.counters.requested / 10);
+    let record = Record { captures: vec![capture], ..Record::default() };
+    let explanation =
+        &explain(&record, Question { finding: None, moment, device: 0 }, &[]).unwrap();
+    OnARank { explanation, world: 4, at_the_start: None, notable }.cause()
+}
+
+#[test]
+fn ddp_has_a_lesson_for_what_it_holds_twice_or_whole() {
+    let with = |other| on_a_rank(&[("weights", 8, 4), ("DDP's buckets", 2, 16), other]);
+    assert_eq!(with(("gradients", 8, 4)), Some(Cause::GradientsTwice));
+    assert_eq!(with(("optimizer.state", 16, 4)), Some(Cause::ReplicatedState));
+    // One that is on its way into its bucket, and a shard that happens to be large.
+    assert_eq!(with(("gradients", 1, 8)), None);
+    assert_eq!(with(("optimizer.optim.state", 2, 31)), None);
+}
+
+#[test]
+fn fsdp_has_a_lesson_only_if_most_of_the_model_is_whole() {
+    let with = |other| on_a_rank(&[("this rank's shard of FSDP's parameters", 8, 1), other]);
+    let (gathered, gradients) = ("a gathered block of FSDP's parameters", "whole gradients");
+    assert_eq!(with((gathered, 8, 4)), Some(Cause::LargeUnit));
+    assert_eq!(with((gradients, 8, 4)), Some(Cause::UnreducedGradients));
+    assert_eq!(with((gradients, 1, 32)), Some(Cause::LargeUnit));
+    assert_eq!([with((gathered, 3, 8)), with((gradients, 2, 4))], [None, None]);
+}
+
+#[test]
+fn a_pipeline_may_have_a_micro_batch_in_flight_for_each_stage() {
+    let in_flight = |path, count| on_a_rank(&[(path, count, 4)]);
+    assert_eq!(in_flight("stage.fwd_cache[*]", 5), Some(Cause::ManyInFlight));
+    assert_eq!(in_flight("stage.fwd_cache[*]", 4), None);
+    assert_eq!(in_flight("stages[*].fwd_cache[*]", 8), None);
 }

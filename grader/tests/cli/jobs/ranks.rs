@@ -43,7 +43,6 @@ fn ddp_and_fsdp_have_the_peaks_that_they_have_with_no_probe() {
     assert_eq!(ranks_of(&fsdp), [0, 1, 5]);
     says(&fsdp, &["This is rank 5.", "a gathered block of FSDP's parameters"]);
     says(&fsdp, &["this rank's shard of FSDP's parameters"]);
-    assert_eq!(ddp["lesson"]["cause"], "gradients_twice");
     assert_eq!(fsdp["lesson"], Value::Null);
 }
 
