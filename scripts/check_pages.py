@@ -241,7 +241,16 @@ def check_without_scripts(browser: Browser) -> None:
 
 @functools.cache
 def built(example: str) -> str:
-    command = ["cargo", "build", "-q", "-p", "kindling", "--example", example, "--message-format=json-render-diagnostics"]
+    command = [
+        "cargo",
+        "build",
+        "-q",
+        "-p",
+        "kindling",
+        "--example",
+        example,
+        "--message-format=json-render-diagnostics",
+    ]
     messages = map(json.loads, subprocess.check_output(command, cwd=ROOT).splitlines())
     return next(str(it["executable"]) for it in messages if it.get("executable"))
 

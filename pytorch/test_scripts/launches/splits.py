@@ -21,7 +21,9 @@ if scheme in ["gpipe", "1f1b"]:
     stage = PipelineStage(model, rank, world, torch.device("cuda"))
     schedule = (ScheduleGPipe if scheme == "gpipe" else Schedule1F1B)(stage, 8, nn.functional.mse_loss)
 else:
-    style = ColwiseParallel(output_layouts=Replicate()) if scheme == "gathered" else ColwiseParallel(use_local_output=False)
+    style = (
+        ColwiseParallel(output_layouts=Replicate()) if scheme == "gathered" else ColwiseParallel(use_local_output=False)
+    )
     model = parallelize_module(nn.Linear(256, 16384, bias=False), init_device_mesh("cuda", (world,)), style)
 optimizer = torch.optim.Adam(model.parameters())
 
