@@ -22,14 +22,14 @@ class Settings:
 
     seed: int
     capacities: list[int]
-    distributed: bool
     capture: CaptureRequest | None
+    distributed: bool = False
 
     @staticmethod
     def parse(text: str) -> "Settings":
         fields = json.loads(text)
         capture = fields["capture"] and CaptureRequest.parse(fields["capture"])
-        return Settings(fields["seed"], fields["capacities"], fields["distributed"], capture)
+        return Settings(fields["seed"], fields["capacities"], capture, fields["distributed"])
 
 
 @dataclass
