@@ -556,8 +556,9 @@ def unsharded_tensors(value: Any) -> tuple[list[Tensor | None], list[Tensor | No
     kind = type(value)
     if kind.__name__ == "FSDPParam":
         whole = getattr(value, "_unsharded_param", None)
-        gradients = [value.unsharded_accumulated_grad, None if whole is None else whole.grad]
-        return [*value.all_gather_outputs], gradients
+        # The peak may come while `fully_shard` is still making it.
+        gradients = [getattr(value, "unsharded_accumulated_grad", None), None if whole is None else whole.grad]
+        return [*getattr(value, "all_gather_outputs", [])], gradients
     if kind.__name__ == "AllGatherResult":
         return [value.all_gather_output], []
     if kind.__name__ == "ReduceScatterState":
