@@ -79,6 +79,10 @@ class Parts:
         if torch_internals.is_a_replica(module):
             # Its thread is always watched, and must find its inputs' values.
             self.skimmer.keep_values()
+        if isinstance(module, torch.nn.parallel.DistributedDataParallel):
+            # Its first call after a reduction reads the buckets' order back, and under `no_sync` that is any call.
+            self.skimmer.keep_values()
+            return None
         if not self.listener.can_skim(is_a_module=True):
             return None
         # A hook may keep what it sees.

@@ -193,3 +193,11 @@ fn a_scheme_has_a_lesson_only_where_it_holds_more_than_it_needs() {
         assert_eq!(slug, lesson, "{job}");
     }
 }
+
+#[needs(pytorch)]
+#[test]
+fn ddp_rebuilds_its_buckets_after_micro_batches_without_a_reduction() {
+    let answer = ask("--json -- torchrun --nproc-per-node 2 copies.py ddp views no_sync");
+    is_steady(&answer);
+    says(&answer, &["DDP's buckets"]);
+}
