@@ -111,3 +111,36 @@ fn an_exam_of_release_0_2_is_marked_and_its_case_draws_the_same_paper() {
     workbook.run("exam roster.csv --out exam").expect(0, &["1 written"]);
     assert!(key() == stored);
 }
+
+#[test]
+fn exercises_and_progress_of_release_0_3_keep_their_costs_and_their_ranks() {
+    let workbook = stored_with("0.3");
+    workbook.run("list").expect(0, &["✗ 01 kept_losses grows"]);
+    workbook.run("hint 1").expect(0, &["Hint 2 of 3"]);
+    let verified = workbook.run("verify").expect(0, &["3 attempts as stated", "2 of 2 sound"]);
+    assert!(!verified.stdout.contains("no costs.toml"));
+}
+
+#[cfg(target_os = "linux")]
+#[needs(pytorch)]
+#[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
+fn the_pytorch_ranks_of_release_0_3_are_still_sound() {
+    let workbook = stored_with("0.3");
+    workbook.run("verify --track pytorch --timeout 120").expect(0, &["1 of 1 sound"]);
+}
+
+#[test]
+fn an_exam_of_release_0_3_has_points_for_each_fault_and_is_dealt_the_same_paper() {
+    let workbook = stored_with("0.3");
+    crate::cases::hand_in_half(&workbook, "s1", 0, "half/s1");
+    workbook.run("grade half/s1 --exam exam").expect(0, &["s1,5,5,10"]);
+
+    let paths = files_in(&workbook.root.join("exam/key/s1/reference/starter"));
+    let paper = || Vec::from_iter(paths.iter().map(|path| fs::read(path).unwrap()));
+    let stored = paper();
+    fs::remove_dir_all(workbook.root.join("exam/key")).unwrap();
+    workbook.write("roster.csv", "id\ns1");
+    workbook.run("exam roster.csv --out exam").expect(0, &["1 written"]);
+    assert!(paper() == stored);
+}
