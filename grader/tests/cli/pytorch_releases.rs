@@ -4,15 +4,27 @@
 
 use crate::stock;
 use crate::workbook::{Output, Workbook};
+use std::ffi::OsString;
+use std::process::Command;
+
+/// These need PyTorch 2.11 or later.
+const FIRST_WITH_RANKS: u32 = 35;
 
 fn workbook() -> Option<Workbook> {
-    Workbook::with(&Vec::from_iter(stock::sample(stock::numbers())))
+    let has_ranks = "import torch; print(torch.__version__ >= '2.11')";
+    let has_ranks = Output::of(Command::new(python()).args(["-c", has_ranks])).expect(0, &[]);
+    let numbers =
+        stock::numbers().filter(|&it| it < FIRST_WITH_RANKS || has_ranks.stdout == "True\n");
+    Workbook::with(&Vec::from_iter(stock::sample(numbers)))
+}
+
+fn python() -> OsString {
+    std::env::var_os("TEST_PYTHON").expect("TEST_PYTHON names the release")
 }
 
 fn on_the_release(workbook: &Workbook, arguments: &[&str]) -> Output {
-    let python = std::env::var_os("TEST_PYTHON").expect("TEST_PYTHON names the release");
     let mut command = workbook.command(arguments);
-    Output::of(command.args(["--track", "pytorch", "--timeout", "120", "--python"]).arg(python))
+    Output::of(command.args(["--track", "pytorch", "--timeout", "120", "--python"]).arg(python()))
 }
 
 fn verdicts(check: Output) -> Vec<String> {

@@ -77,6 +77,8 @@ fn why_points_at_the_code_that_matters() {
         (30, "`Transformer.positions` needs a gradient"),
         (31, "the large pool has a free block of 11.9 MiB"),
         (33, "__traceback__"),
+        (35, "DDP's buckets"),
+        (41, "F.cross_entropy(model(sounds), words)"),
     ];
     for (number, words) in expected.into_iter().filter(|(number, _)| crate::stock::has(*number)) {
         let answer =
