@@ -44,7 +44,7 @@ fn assert_cargo_accepts(workbook: &Workbook, folder: &str, package: &str) {
 }
 
 fn has_the_stock_exercises() -> bool {
-    [1, 2, 3, 4, 25].into_iter().all(stock::has)
+    [1, 2, 3, 4, 25].into_iter().chain(35..=42).all(stock::has)
 }
 
 #[test]
@@ -72,8 +72,13 @@ fn a_workbook_of_release_0_2_gets_this_releases_tools_and_keeps_all_that_was_sto
     let old_tools = contents(&workbook, &TOOLING);
 
     workbook.run("upgrade").expect(0, &["From release 0.2 to", BACKUP, "is up to date"]);
-    // The stock exercise gains its costs on each track, and nothing else changes.
+    // The new exercises come after the owner's, the stock one gains its costs, and nothing else changes.
     let mut after = contents(&workbook, &own);
+    for number in 35..=42 {
+        let slug = &stock::folder_of(number)[3..];
+        assert!(after.contains_key(&format!("exercises/{}_{slug}/exercise.toml", number + 2)));
+        after.retain(|name, _| !name.contains(&format!("/{}_{slug}/", number + 2)));
+    }
     for folder in ["reference", "reference/pytorch"] {
         assert!(after.remove(&format!("exercises/01_lost_detach/{folder}/costs.toml")).is_some());
     }
