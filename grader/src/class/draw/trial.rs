@@ -183,8 +183,10 @@ pub fn problems_of(runners: &Runners, case: &Case) -> Result<Vec<String>> {
         };
         for ((language, runner), version) in runners.of(case).zip(versions) {
             let exercise = unwritten(&plan, language, "case", budget)?;
+            // These costs are the first fault's. A draw's starter has the costs of its own faults.
+            let reference = Reference { costs: None, ..version.reference };
             for fault in &case.faults[1..] {
-                if let Err(why) = run_alone(runner, &plan, fault, &exercise, &version.reference)? {
+                if let Err(why) = run_alone(runner, &plan, fault, &exercise, &reference)? {
                     note(why);
                 }
             }
