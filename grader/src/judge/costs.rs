@@ -148,7 +148,7 @@ fn overspent(price: &Price, other: &str) -> String {
             "The run does {times:.2} times the arithmetic of {other}; the budget for arithmetic is {limit:.2} times."
         ),
         Kind::Products => format!(
-            "The work is cut into pieces too small to keep a GPU busy: {} products, {times:.2} times as many as {other} has; the budget for products is {limit:.2} times.",
+            "The work is cut into too many pieces: {} products, {times:.2} times as many as {other} has; the budget for products is {limit:.2} times.",
             price.spent
         ),
         Kind::Traffic => format!(
