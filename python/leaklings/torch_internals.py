@@ -589,6 +589,11 @@ def is_a_flat_shard(parameter: Tensor) -> bool:
     return "_fsdp_flattened" in vars(parameter)
 
 
+def is_a_flat_parameter(value: object) -> bool:
+    """The first FSDP's, of which a block's weights are views."""
+    return type(value) is torch.nn.Parameter and "_is_flat_param" in vars(value)
+
+
 FSDP_OPTIMIZERS = "torch.distributed.fsdp._optim_utils"
 LIST_FSDP_STATE = f"{FSDP_OPTIMIZERS}:_map_param_key_to_optim_keys"
 DESCRIBE_FSDP_STATE = f"{FSDP_OPTIMIZERS}:_allgather_state_info"

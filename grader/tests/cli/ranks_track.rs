@@ -81,7 +81,11 @@ fn ranks_train_one_model_and_their_mistakes_get_their_lines() {
             "rank 0 gives 4 values of float32 (at pytorch/main.py:6), and rank 1 expects 3",
         ),
         ("rank == 1 and dist.recv(x, 0)", "rank 1 is in `recv` from rank 0 (at pytorch/main.py:6)"),
-        ("rank == 1 and dist.send(x, 0)", "which rank 0 never receives"),
+        ("rank == 1 and dist.isend(x, 0)", "which rank 0 never receives"),
+        (
+            "dist.send(x, (rank + 1) % 3); dist.recv(x, (rank - 1) % 3)",
+            "rank 0 is in `send` to rank 1 (at pytorch/main.py:6); rank 1 is in `send` to rank 2",
+        ),
         ("if rank == 0: break", "rank 0 is finished, after `all_reduce` (at pytorch/main.py:7)"),
         ("x.to('cuda:0')", "on rank 1: cuda:0 is another rank's GPU"),
     ];
@@ -108,10 +112,12 @@ fn ranks_train_one_model_and_their_mistakes_get_their_lines() {
 #[ignore = "slow: `.ci/run --all` runs it"]
 fn every_scheme_trains_as_one_process_does() {
     let Some(workbook) = with_ranks(4) else { return };
-    let schemes = "alone ddp_with_views zero fsdp fsdp_from_meta hybrid gpipe \
+    let schemes = "alone ddp_with_views zero fsdp first_fsdp fsdp_from_meta hybrid gpipe \
                    one_forward_one_backward tensor_parallel";
-    let cases = schemes.split(' ').map(|name| (scheme(name), "fixed", ""));
-    expect_marks(&workbook, &Vec::from_iter(cases));
+    let mut cases = Vec::from_iter(schemes.split(' ').map(|name| (scheme(name), "fixed", "")));
+    // Untying FSDP's own cycles must not free a model that the program keeps.
+    cases.push((scheme("lambda: globals().update(kept=first_fsdp())"), "left_behind", ""));
+    expect_marks(&workbook, &cases);
 
     // Half precision rounds differently, so these two are compared with each other.
     workbook
@@ -141,6 +147,22 @@ fn traffic_is_counted_as_the_engine_counts_it() {
     ] {
         assert_eq!(traffic(statement) - usual, bytes, "{statement}");
     }
+}
+
+#[needs(pytorch)]
+#[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
+fn a_rank_that_never_ends_does_not_hide_the_one_that_failed() {
+    let Some(workbook) = with_ranks(2) else { return };
+    let beside_a_loop =
+        |it| with_a_step(&format!("{it} if rank else __import__('signal').pause()"));
+    let cases = [
+        (beside_a_loop("1 / 0"), "crashed", "on rank 1: division by zero (at pytorch/main.py:6)"),
+        (beside_a_loop("x.repeat(2**24)"), "out_of_memory", "repeat on rank 1"),
+    ];
+    expect_marks(&workbook, &cases);
+    workbook.write(MAIN, beside_a_loop("x.repeat(2**24)"));
+    run(&workbook, "why 1").expect(1, &["repeat on rank 1", "pytorch/main.py:6"]);
 }
 
 #[needs(pytorch)]

@@ -21,7 +21,7 @@ from torch import Tensor
 from ..witness import unseen
 from . import routes
 from .exchange import COMBINE
-from .messages import STEPS, Collective, Group, Link, Receive, Request, Send
+from .messages import STEPS, Collective, Group, Link, Receive, Receiving, Request, Send, Sending
 from .routes import Kind
 from .shared import Slot
 
@@ -37,7 +37,7 @@ class Outputs(list[Any]):
     def __init__(self, outputs: Sequence[Any] = ()) -> None:
         super().__init__(outputs)
         self.inputs: list[Tensor] = []
-        self.receive: Receive | None = None
+        self.transfer: Sending | Receive | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # DDP finds a future's tensors by pickling it.
@@ -57,7 +57,7 @@ class Collectives:
         # Each with the tensor that it goes into.
         self.awaited: list[tuple[Receive, Tensor]] = []
         # Each gets the group, and then the op's other arguments.
-        self.rules: dict[str, Callable[..., Receive | None]] = {
+        self.rules: dict[str, Callable[..., Sending | Receive | None]] = {
             "allreduce_": self.all_reduce,
             "allreduce_coalesced_": self.all_reduce,
             "reduce_": self.reduce,
@@ -85,7 +85,7 @@ class Collectives:
         torch_internals.note_reductions(patches)
         torch_internals.replace_backends(BACKENDS, patches)
         patches.replace(dist.Work, "wait", lambda work, timeout=None: self.wait(work))
-        patches.replace(dist.Work, "is_completed", lambda work: self.wait(work))
+        patches.replace(dist.Work, "is_completed", lambda work: self.wait(work, is_a_poll=True))
 
     @guarded
     def run(self, name: str, *args: Any, **_: Any) -> Any:
@@ -101,18 +101,20 @@ class Collectives:
         if name in FLATTENED:
             outputs.inputs += flat_copy_of(tensors_in([args[FLATTENED[name]]]))
         with unseen():
-            outputs.receive = self.rules[name](group, *args[:at], *args[at + 1 :])
+            outputs.transfer = self.rules[name](group, *args[:at], *args[at + 1 :])
         if name not in ("send", "recv_"):
             outputs.extend([args[0]] if isinstance(args[0], Tensor) else args[0])
             outputs.inputs += tensors
         return torch_internals.result_of_collective(name, args[0], outputs)
 
     @guarded
-    def wait(self, work: Any) -> bool:
+    def wait(self, work: Any, is_a_poll: bool = False) -> bool:
         outputs = work.get_future().value()
         if isinstance(outputs, Outputs):
             outputs.inputs.clear()
-            self.deliver(lambda receive, _: receive is outputs.receive)
+            self.deliver(lambda receive, _: receive is outputs.transfer)
+            if isinstance(outputs.transfer, Sending) and not is_a_poll:
+                self.ask(outputs.transfer)
         return True
 
     # Each collective is over by the time that its call returns, even with `async_op=True`.
@@ -208,18 +210,22 @@ class Collectives:
         self.transfers[group, sender, receiver] += 1
         return current_place(), group, sender, receiver, self.transfers[group, sender, receiver] - 1
 
-    def send(self, group: Group, tensors: list[Tensor], to: int, *_: Any) -> None:
-        """The launcher keeps the values, so this does not wait for the receiver."""
+    def send(self, group: Group, tensors: list[Tensor], to: int, *_: Any) -> Sending:
+        """The launcher keeps the values. Only the work's `wait`, which `dist.send` calls, waits for the receiver."""
         self.buffer.clear()
         slot = self.put(tensors[0])
-        self.ask(Send("send", *self.next_transfer(group, self.rank, peer(group, to)), slot))
+        transfer = self.next_transfer(group, self.rank, peer(group, to))
+        self.ask(Send("send", *transfer, slot))
         self.note_traffic(slot.nbytes)
+        return Sending("send", *transfer, slot)
 
     def receive(self, group: Group, tensors: list[Tensor], sender: int, *_: Any) -> Receive:
         """It waits only when the values are needed, since the sender may first wait for this rank."""
         self.buffer.clear()
         slot = self.buffer.new_slot(tensors[0].numel(), tensors[0].dtype)
-        receive = Receive("recv", *self.next_transfer(group, peer(group, sender), self.rank), slot)
+        transfer = self.next_transfer(group, peer(group, sender), self.rank)
+        self.ask(Receiving("recv", *transfer, slot))
+        receive = Receive("recv", *transfer, slot)
         self.awaited.append((receive, tensors[0]))
         return receive
 

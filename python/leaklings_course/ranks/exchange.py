@@ -6,7 +6,7 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from .messages import Collective, Group, Link, Receive, Request, Send, Transfer
+from .messages import Collective, Group, Link, Receive, Receiving, Request, Send, Sending, Transfer
 from .routes import Source, sources
 
 COMBINE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -30,22 +30,34 @@ class Exchange:
         self.latest: dict[int, Request] = {}
         # What has been sent, and not yet received.
         self.sent: dict[Key, tuple[Send, Tensor]] = {}
+        # The transfers whose receivers have begun.
+        self.expected: set[Key] = set()
         # In words, by a rank that will wait for ever because of it.
         self.disagreements: dict[int, str] = {}
 
     def take(self, rank: int, request: Request) -> list[int]:
         """Returns the ranks that can now go on."""
         self.waiting[rank] = self.latest[rank] = request
-        if isinstance(request, Collective):
-            served = self.meet(request.group)
-        elif isinstance(request, Send):
-            self.sent[key_of(request)] = request, self.buffers[rank][request.slot].clone()
-            served = [rank, *self.deliver(request.receiver)]
-        else:
-            served = self.deliver(rank)
+        match request:
+            case Collective():
+                served = self.meet(request.group)
+            case Send():
+                self.sent[key_of(request)] = request, self.buffers[rank][request.slot].clone()
+                served = [rank, *self.deliver(request.receiver)]
+            case Sending():
+                served = self.end_send(rank)
+            case Receiving():
+                self.expected.add(key_of(request))
+                served = [rank, *self.end_send(request.sender)]
+            case _:
+                served = self.deliver(rank)
         for own in served:
             del self.waiting[own]
         return served
+
+    def end_send(self, rank: int) -> list[int]:
+        sending = self.waiting.get(rank)
+        return [rank] if isinstance(sending, Sending) and key_of(sending) in self.expected else []
 
     def deliver(self, rank: int) -> list[int]:
         receive = self.waiting.get(rank)
@@ -97,8 +109,10 @@ class Exchange:
     def state_of(self, rank: int) -> str:
         if (request := self.latest.get(rank)) is None:
             return "finished"
-        sender = f" from rank {request.sender}" if isinstance(request, Receive) else ""
-        return f"{'in' if rank in self.waiting else 'finished, after'} `{request.name}`{sender}{request.place}"
+        peer = ""
+        if isinstance(request, Transfer):
+            peer = f" to rank {request.receiver}" if request.name == "send" else f" from rank {request.sender}"
+        return f"{'in' if rank in self.waiting else 'finished, after'} `{request.name}`{peer}{request.place}"
 
 
 def key_of(transfer: Transfer) -> Key:

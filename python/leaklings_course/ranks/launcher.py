@@ -7,6 +7,7 @@ import gc
 import os
 import signal
 import sys
+import time
 from collections import deque
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn
@@ -32,6 +33,9 @@ from .witness import ROWS
 
 # Of each rank's output, but the first's.
 MOST_OUTPUT = 16 << 10
+# Once a rank has failed, the others have this many seconds to end or to wait. One may be polling for the failed
+# rank's file, or never communicate again; `torchrun` would stop it too.
+GRACE = 10.0
 
 
 def run(script: str, settings: Settings, interceptor: Interceptor) -> NoReturn:
@@ -120,6 +124,7 @@ class Launcher:
         self.record = Record(os.getcwd())
         self.scratch = Scratch().folder
         self.files_before = files.digests(self.scratch)
+        self.deadline: float | None = None
 
     @guarded
     def run(self) -> NoReturn:
@@ -136,14 +141,19 @@ class Launcher:
         self.exit(0)
 
     def serve(self) -> None:
-        """Until each rank has ended, or waits for what will never come."""
+        """Until each rank has ended, waits for what will never come, or has had its grace."""
         while not self.has_all_captures():
             alive = [process for process in self.processes if process.status is None]
             if all(process.link.rank in self.exchange.waiting for process in alive):
                 return
             sources: dict[Any, Process] = {process.link.connection: process for process in alive}
             sources |= {process.output: process for process in self.processes if process.output is not None}
-            for source in wait(list(sources)):
+            if self.deadline is None and self.first_to_fail():
+                self.deadline = time.monotonic() + GRACE
+            time_left = None if self.deadline is None else self.deadline - time.monotonic()
+            if time_left is not None and time_left <= 0:
+                return
+            for source in wait(list(sources), time_left):
                 if isinstance(source, Connection):
                     self.listen_to(sources[source])
                 elif isinstance(source, int):
@@ -208,9 +218,14 @@ class Launcher:
         for waiting in self.exchange.waiting:
             self.processes[waiting].tell(may_go_on=False)
         self.exchange.waiting.clear()
+        self.deadline = None
         self.serve()
-        if lost := next((it for it in self.processes if not it.share), None):
+        if lost := next((it for it in self.processes if not it.share and it.has_failed()), None):
             self.fail(lost)
+        if not all(it.share for it in self.processes):
+            self.record.write(failed.share.failure)
+            self.write_captures(failed)
+            self.exit(1)
         # Its last step ends in a sample, though the others are still in the middle of theirs.
         while failed.samples:
             self.record.write(merge.sample([it.next_sample() for it in self.processes]))

@@ -62,11 +62,19 @@ class Transfer(Request):
 
 
 class Send(Transfer):
-    pass
+    """Hands the values over."""
+
+
+class Sending(Transfer):
+    """Waits until the receiver is `Receiving`. NCCL's send cannot end before that."""
+
+
+class Receiving(Transfer):
+    """Says that the rank has begun to receive."""
 
 
 class Receive(Transfer):
-    pass
+    """Waits for the values."""
 
 
 # These get no answer.

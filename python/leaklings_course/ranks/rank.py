@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import torch
 import torch.distributed as dist
-from leaklings import places
+from leaklings import places, torch_internals
 from leaklings.faults import guarded, refuse
 from leaklings.intercept import Call, Unwatched, tensors_in
 from leaklings.launch import exit_now
@@ -124,6 +124,7 @@ class RankObserver(ExerciseObserver):
         if dist.is_initialized():
             dist.destroy_process_group()
         # FSDP ties its model into cycles, which no program could untie.
+        untie_flat_parameters()
         gc.collect()
 
     def note_start(self) -> None:
@@ -169,6 +170,12 @@ class RankObserver(ExerciseObserver):
             )
         self.link.connection.send(share)
         self.send_captures()
+
+
+def untie_flat_parameters() -> None:
+    """Each has its modules, whose weights are views of it. The collector cannot see that cycle through the graph."""
+    for parameter in filter(torch_internals.is_a_flat_parameter, gc.get_objects()):
+        vars(parameter).clear()
 
 
 def refuse_a_second_group(*_: Any, **__: Any) -> NoReturn:

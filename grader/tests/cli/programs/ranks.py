@@ -10,7 +10,8 @@ import torch.nn.functional as F
 from torch import nn
 from torch.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+from torch.distributed.fsdp import FullyShardedDataParallel, MixedPrecisionPolicy, fully_shard
+from torch.distributed.fsdp.wrap import ModuleWrapPolicy
 from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.pipelining import PipelineStage, Schedule1F1B, ScheduleGPipe
 from torch.distributed.tensor import Shard, distribute_tensor
@@ -111,6 +112,13 @@ def fsdp():
     model = sharded(new_model())
     fit(model, new_optimizer(model), own_batches())
     save_once({name: shard.full_tensor() for name, shard in model.state_dict().items()})
+
+
+def first_fsdp():
+    model = FullyShardedDataParallel(new_model(), auto_wrap_policy=ModuleWrapPolicy([Block]))
+    fit(model, new_optimizer(model), own_batches())
+    save_once(model.state_dict())
+    return model
 
 
 def fsdp_from_meta():
