@@ -138,14 +138,15 @@ def lora() -> None:
 
 def largest() -> None:
     folder, options = ROOT / "pytorch/test_scripts/largest", ["--python", python_with_libraries(), "--gpu", "t4"]
-    for script, *rest in [["encoder.py", "256"], ["convolutions.py"], ["generation.py"]]:
+    jobs = ["encoder.py -- {N} 256", "convolutions.py -- {N}", "generation.py -- {N}"]
+    for job in [*jobs, "-- torchrun --nproc-per-node 8 sharded.py {N}"]:
         commands = [
-            ["why", script, *options, "--", "8", *rest],
-            ["fit", script, *options, "--vary", "N=1..512", "--", "{N}", *rest],
+            ["why", *options, *job.format(N=8).split()],
+            ["fit", *options, "--vary", "N=1..512", *job.split()],
         ]
         rounds = [[time_and_memory(folder, LEAKLINGS, *words)[0] for words in commands] for _ in range(ROUNDS)]
         once, search = map(statistics.median, zip(*rounds))
-        print(f"{script}: the search {search:.1f} s; why {once:.1f} s; ratio {search / once:.2f}")
+        print(f"{job}: the search {search:.1f} s; why {once:.1f} s; ratio {search / once:.2f}")
 
 
 def live(work: Path) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
-from . import endings, extensions, guard, launch, launchers, managed, notebook, refusals, settings, warm
+from . import endings, extensions, guard, launch, launchers, managed, notebook, refusals, settings, warm, warm_command
 from .caveats import Caveats
 from .clock import Clock
 from .faults import blame_the_machine, guarded
@@ -228,16 +228,39 @@ class Job(launch.Program):
 class ServedJob(Job):
     """One that becomes a server once the probe is attached. Each run is a fork, which goes on from there."""
 
+    def __init__(self, settings: settings.Settings, words: list[str], process: Process) -> None:
+        self.served = warm_command.parse(words) or launch.exit_now(1)
+        # A library may look at them as it is imported.
+        self.served.take_the_variables_of(0)
+        super().__init__(settings, words[len(self.served.launcher) :], process)
+
     def begin(self, session: Session) -> None:
-        sys.argv, sys.path[0] = list(self.command), os.path.dirname(self.command[0])
+        sys.argv, sys.path[0] = list(self.command), os.path.dirname(os.path.realpath(self.command[0]))
+        words, opening = warm.serve(self.command[0]), [*self.served.launcher, self.command[0]]
+        if words[: len(opening)] != opening:
+            # The value that is varied is the launcher's, so the profiler must start this run afresh.
+            launch.exit_now(1)
         # In place too, since a library may have kept the list.
-        self.command[1:] = sys.argv[1:] = warm.serve(self.command[0])
-        self.pid, self.clock.began = os.getpid(), time.monotonic()
+        self.command[1:] = sys.argv[1:] = words[len(opening) :]
         vars(self.settings).update(vars(settings.load(os.path.join(self.run_folder, SETTINGS_FILE))))
-        self.process.register(self.command, None)
+        if ranks := self.served.ranks(self.settings.ranks):
+            self.become_one_of(ranks)
+        else:
+            self.process.register(self.command, None)
+        warm.watch_this_fork()
+        self.pid, self.clock.began = os.getpid(), time.monotonic()
         self.record = Record(str(self.process.folder))
         self.late_imports = warm.LateImports()
         super().begin(session)
+
+    def become_one_of(self, ranks: list[int]) -> None:
+        rank = warm_command.fork_the_ranks(ranks)
+        self.served.take_the_variables_of(rank)
+        self.process.register(self.command, rank)
+        self.has_a_launcher = True
+        # With no imports to wait for, one rank could end the run before another has begun.
+        while len(self.process.other_ranks()) < len(ranks) - 1:
+            time.sleep(0.005)
 
     def end_record(self, ending: Ending, error: BaseException | None) -> None:
         self.late_imports.write(self.process)

@@ -32,17 +32,20 @@ assumed: dict[str, str] = {}
 
 
 def serve(script: str) -> list[str]:
-    """Returns only in a forked process, with the script's arguments."""
+    """Returns only in a forked process, with the run's whole command."""
     with importing():
         run_the_opening_imports(script)
     with Patches() as patches:
         # Python seeds it anew in a fork.
         patches.callback(random.setstate, random.getstate())
         job, _ = server.serve(import_too)
-    # The fork has been taken for a data loader's worker.
+    return list(job["words"])
+
+
+def watch_this_fork() -> None:
+    """It has been taken for a data loader's worker."""
     if tracker := sys.modules.get(f"{__package__}.tracker"):
         tracker.Tracker.current.watch_again()
-    return list(job["arguments"])
 
 
 @contextmanager

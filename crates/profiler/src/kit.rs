@@ -113,7 +113,7 @@ impl Kit {
     /// The same for any command, which is looked up first beside the interpreter.
     pub fn for_a_command(&self, interpreter: &Path, words: &[String]) -> Result<Command> {
         let (program, arguments) = words.split_first().context("no command was given")?;
-        let path = in_front_of("PATH", interpreter.parent().map(PathBuf::from).into_iter())?;
+        let path = path_beside(interpreter)?;
         let is_found = if program.contains('/') {
             Path::new(program).is_file()
         } else {
@@ -159,6 +159,11 @@ impl Kit {
         }
         Ok(command)
     }
+}
+
+/// A `PATH` that has the interpreter's folder first.
+pub fn path_beside(interpreter: &Path) -> Result<OsString> {
+    in_front_of("PATH", interpreter.parent().map(PathBuf::from).into_iter())
 }
 
 fn in_front_of(variable: &str, ours: impl Iterator<Item = PathBuf>) -> Result<OsString> {

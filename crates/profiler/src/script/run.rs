@@ -95,7 +95,7 @@ impl Probe {
         self.run(&Plan { gpus, ..plan.clone() })
     }
 
-    fn run_cold(&self, plan: &Plan) -> Result<Run> {
+    pub(super) fn run_cold(&self, plan: &Plan) -> Result<Run> {
         let stage = self.stage(plan)?;
         let limits = self.write_settings(&stage, plan)?;
         let command = match &self.program.script {

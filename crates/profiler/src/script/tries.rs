@@ -1,5 +1,6 @@
 //! Runs a job with one value after another, for the search in `analysis::largest`.
 
+use super::records::Process;
 use super::run::{Plan, Run};
 use super::trial::{AMPLE_CAPACITY, after_a_run};
 use super::warm::Warmth;
@@ -152,14 +153,27 @@ impl Drop for Runs<'_> {
 
 /// After its first run, a server imports ahead what that run imported late. That can change the figures,
 /// as where an import leaves a cycle with a tensor in it. So the run is repeated, and must come out the same.
+///
+/// All the ranks are forks of one that has imported as the first would, so they are held against a fresh run too.
 fn check_the_forks(probe: &Probe, plan: &Plan, first: &Run) {
-    let curves = |run: &Run| {
-        let samples = run.processes.iter().flat_map(|process| process.record.curve.all());
-        Vec::from_iter(samples.map(|sample| sample.devices.clone()))
-    };
-    if probe.run_warm(plan).is_none_or(|again| curves(&again) != curves(first)) {
+    let agrees = |other: Option<Run>| other.is_some_and(|other| are_alike(first, &other));
+    let has_ranks = first.processes.len() > 1;
+    if !agrees(probe.run_warm(plan)) || has_ranks && !agrees(probe.run_cold(plan).ok()) {
         probe.set_warmth(Warmth::Cold);
     }
+}
+
+/// A rank goes on until the slowest has had its steps, so only the steps that both runs made are compared.
+fn are_alike(one: &Run, other: &Run) -> bool {
+    let is_alike = |(one, other): (&Process, &Process)| {
+        let (one, other) = (&one.record.curve, &other.record.curve);
+        let has_the_same_end = one.last_step() == other.last_step();
+        let count =
+            if has_the_same_end { usize::MAX } else { one.samples.len().min(other.samples.len()) };
+        one.all().zip(other.all()).take(count).all(|(one, other)| one.devices == other.devices)
+    };
+    one.processes.len() == other.processes.len()
+        && one.processes.iter().zip(&other.processes).all(is_alike)
 }
 
 fn seen(run: &Run, budget: Option<Budget>) -> Seen {

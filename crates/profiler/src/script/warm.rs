@@ -1,4 +1,4 @@
-//! Runs a script many times in forks of one interpreter, so that its libraries are imported once.
+//! Runs a job many times in forks of one interpreter, so that its libraries are imported once.
 //!
 //! `python/leaklings/warm.py` is the other end. It is only ever a short cut: wherever it fails, or a
 //! fork does, the run is made in a fresh process.
@@ -7,6 +7,7 @@ use super::Probe;
 use super::records::PROCESSES;
 use super::run::{Plan, Run, Stage};
 use crate::faults::STACKS_FILE;
+use crate::kit::path_beside;
 use crate::process::server::Server;
 use anyhow::{Result, ensure};
 use files::ScratchFolder;
@@ -42,9 +43,15 @@ pub struct Warm {
 }
 
 impl Probe {
+    /// A script is served as `python SCRIPT` is.
+    fn whole_command(&self) -> Vec<String> {
+        let start = self.program.script.iter().flat_map(|script| [&self.python.executable, script]);
+        let start = start.map(|path| path.display().to_string());
+        Vec::from_iter(start.chain(self.program.words.clone()))
+    }
+
     /// `None` if it takes a fresh process.
     pub(super) fn run_warm(&self, plan: &Plan) -> Option<Run> {
-        let script = self.program.script.as_deref()?;
         if !self.is_simulated || plan.captures.is_some() || plan.wants_snapshot {
             return None;
         }
@@ -52,7 +59,7 @@ impl Probe {
         let mut warm = match std::mem::take(&mut *warmth) {
             Warmth::Cold => return None,
             Warmth::Serving(it) if it.plan.gpus == plan.gpus && it.plan.ranks == plan.ranks => *it,
-            _ => Warm::start(self, script, plan).ok()?,
+            _ => Warm::start(self, plan).ok()?,
         };
         let run = warm.run(self, plan).ok()?;
         *warmth = Warmth::Serving(Box::new(warm));
@@ -63,11 +70,13 @@ impl Probe {
 }
 
 impl Warm {
-    fn start(probe: &Probe, script: &Path, plan: &Plan) -> Result<Self> {
+    fn start(probe: &Probe, plan: &Plan) -> Result<Self> {
         let stage = probe.stage(plan)?;
         probe.write_settings(&stage, plan)?;
-        let words = [&[script.display().to_string()], &probe.program.words[..]].concat();
-        let command = stage.kit.for_a_script(Path::new(SERVE), &words)?;
+        let mut command = stage.kit.for_a_script(Path::new(SERVE), &probe.whole_command())?;
+        if probe.program.script.is_none() {
+            command.env("PATH", path_beside(&probe.python.executable)?);
+        }
         let mut server = Server::start(command, |it| stage.guard.spawn(it))?;
         server.wait_until_ready(None)?;
         let saved = ScratchFolder::new(&std::env::temp_dir(), "leaklings-why-")?;
@@ -88,7 +97,7 @@ impl Warm {
         }
         let limits = probe.write_settings(&self.stage, plan)?;
         let environment = BTreeMap::from(probe.memory_variables(plan));
-        let job = json!({ "arguments": probe.program.words, "environment": environment });
+        let job = json!({ "words": probe.whole_command(), "environment": environment });
         let watch = probe.watch(&self.stage);
         let progress = self.stage.guard.progress(&watch);
         let (ending, output) = self.server.run(&job, None, &progress, limits)?;

@@ -45,7 +45,7 @@ fn a_late_peak_decides_and_no_run_sees_the_files_of_another() {
 #[needs(pytorch)]
 #[test]
 fn a_crash_at_one_value_is_named_and_passed() {
-    let (_, text) = why_agrees("1..512", "convolutions.py --gpu t4 -- {N}");
+    let (_, text) = why_agrees("1..512", "--gpu t4 -- python convolutions.py {N}");
     for words in ["With N = 1 the job fails", "more than 1 value per channel", "convolutions.py:13"]
     {
         assert!(text.contains(words), "{text}");
@@ -68,6 +68,24 @@ fn why_agrees_for_other_kinds_of_job() {
     ] {
         why_agrees(range, job);
     }
+}
+
+/// Forks of one interpreter would all have the first rank's `COPIES`.
+#[needs(pytorch)]
+#[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
+fn a_library_that_reads_its_rank_as_it_is_imported_is_not_shared() {
+    let project = Project::new();
+    project.write("site-packages/by_rank.py", "import os\nCOPIES = 1 + int(os.environ['RANK'])");
+    let script = "import by_rank, os, sys, torch\n\
+                  torch.cuda.set_device(int(os.environ['LOCAL_RANK']))\n\
+                  for _ in range(3):\n    \
+                  torch.empty(by_rank.COPIES * int(sys.argv[1]) << 26, device='cuda')";
+    project.write("train.py", script);
+    let mut command = project.command("fit --json --gpu-memory 900MiB --vary N=1..3 --python");
+    command.arg(python()).args("-- torchrun --nproc-per-node 2 train.py {N}".split(' '));
+    command.env("PYTHONPATH", project.root.join("site-packages"));
+    assert_eq!(Output::of(&mut command).expect(0, &[]).json()["largest"], 1);
 }
 
 #[needs(pytorch)]

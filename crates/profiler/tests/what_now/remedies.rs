@@ -63,6 +63,30 @@ if __name__ == "__main__":
     main()
 "#;
 
+const LIGHTNING: &str = r#"import lightning
+import torch
+from torch import nn
+from torch.utils.data import DataLoader
+
+
+class Regressor(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        layers = [nn.Sequential(nn.Linear(1024, 2048), nn.GELU(), nn.Linear(2048, 1024)) for _ in range(6)]
+        self.net = nn.Sequential(*layers)
+
+    def training_step(self, batch, index):
+        return self.net(batch.expand(-1, 4096, -1)).square().mean()
+
+    def configure_optimizers(self):
+        return torch.optim.AdamW(self.parameters())
+
+
+model = Regressor()
+trainer = lightning.Trainer(max_epochs=1, accelerator="gpu", logger=False, enable_checkpointing=False)
+trainer.fit(model, DataLoader(torch.randn(32, 1, 1024)))
+"#;
+
 /// Compiling takes as long as all the other remedies together.
 fn without_compiling(project: &Project, arguments: &str) -> Output {
     let mut command = project.command("--device cpu --python");
@@ -168,6 +192,21 @@ fn remedies_are_combined_until_the_job_fits() {
     assert!(items(&best["parts"]).len() > 1 && best["fit"]["answer"] == "fits", "{answer}");
     assert_eq!(best["command"], format!("torchrun --nproc-per-node {} train.py", best["gpus"]));
     follow(&project, CLIPPED, best, options);
+}
+
+#[needs(lightning)]
+#[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
+fn lightning_takes_its_switches_from_the_lines() {
+    let project = Project::new();
+    project.write("train.py", LIGHTNING);
+    let answer = without_compiling(&project, "fit train.py --json --gpu l4").expect(0, &[]).json();
+    for name in ["bf16 autocast", "sharding over 2 GPUs"] {
+        let remedy = named(&answer["remedies"], name);
+        assert!(remedy["change"].as_str().unwrap().contains("PL_TRAINER_"), "{remedy}");
+        assert_eq!(remedy["effect"], "better", "{remedy}");
+        follow(&project, LIGHTNING, remedy, "--gpu l4");
+    }
 }
 
 #[needs(IPython)]
