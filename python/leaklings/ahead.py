@@ -9,6 +9,7 @@ from types import FrameType
 from . import trainers
 from .flow import Counters, MadeUp, Remainders, stored_in
 from .gpu_use import GpuUse, sizes_in
+from .indirect import first_setting, jump_over_a_clean_up, thawing_in
 from .outline import Block, Outline
 from .peek import Variables
 from .places import Place, is_own, recorded
@@ -65,16 +66,18 @@ class Ahead:
 
     def branches(self, made_up: MadeUp) -> Iterator[Doubt]:
         live = set(self.live)
-        for block in self.outline.all():
-            if block.runs or block.is_compiled or not block.tests or block.parent not in live:
+        for block in self.outline.branches():
+            if block.runs or block.is_compiled or block.parent not in live:
                 continue
             if not made_up.decides(block) and self.may_yet_run(block):
                 is_periodic = Remainders(self.counters).decides(block)
-                if use := self.first_use(block, counts_saves=is_periodic or self.has_ranks):
+                use = self.first_use(block, counts_saves=is_periodic or self.has_ranks)
+                if use := use or first_setting(block, self.outline, self.live):
                     yield doubt("Code", "this code has not run yet", (block.file, use.lineno), block.place)
 
     def first_use(self, block: Block, counts_saves: bool) -> ast.stmt | None:
-        return GpuUse(self.outline, counts_saves, lambda test: None).first_in(block.statements)
+        use = GpuUse(self.outline, counts_saves, lambda test: None).first_in(block.statements)
+        return use or jump_over_a_clean_up(block)
 
     def may_yet_run(self, block: Block) -> bool:
         tests = block.tests
@@ -82,17 +85,17 @@ class Ahead:
             tests = [tests[0].values[block.operands_passed]]
         for test in tests:
             if self.counters.carries(test, block):
-                return block.kind == "rest" or self.can_turn(test, block)
+                return block.kind == "rest" or self.can_turn(test, block, wanted=block.kind != "else")
         return any(self.is_about_the_data(test, block) for test in tests)
 
-    def can_turn(self, test: ast.expr, block: Block) -> bool:
+    def can_turn(self, test: ast.expr, block: Block, wanted: bool) -> bool:
         """`step < warm_up` will not, if it never has."""
         variables = self.variables_for(block)
         named = [it for it in ast.walk(test) if isinstance(it, ast.Name | ast.Attribute | ast.Call)]
         counters = {ast.unparse(it) for it in named if self.counters.carries(it, block)}
         if variables is None or len(counters) != 1:
             return True
-        return variables.can_become(test, counters.pop(), wanted=block.kind != "else")
+        return variables.can_become(test, counters.pop(), wanted)
 
     def is_about_the_data(self, test: ast.expr, block: Block) -> bool:
         """Whether it tests what a running loop sets, before all the data has been seen."""
@@ -136,7 +139,7 @@ class Ahead:
         return [loop.owner for loop in self.loops if loop.owner]
 
     def scheduled_sizes(self) -> Iterator[Doubt]:
-        """As where the length goes up every thousand steps."""
+        """As where the length goes up every thousand steps, or more of the model is trained from some epoch on."""
         rising = Counters(self.outline, self.live, self.loops, with_chance=False)
         for block in self.live:
             for statement in block.statements:
@@ -144,11 +147,18 @@ class Ahead:
                 if any(rising.carries(size, block) for size in sizes):
                     text = "a size here goes with a counter that is still rising"
                     yield doubt("Shapes", text, (block.file, statement.lineno))
+                if any(rising.carries(it, block) and self.may_thaw(it, block) for it in thawing_in(statement)):
+                    yield doubt("Code", "a counter has yet to unfreeze these weights", (block.file, statement.lineno))
+
+    def may_thaw(self, switch: ast.expr, block: Block) -> bool:
+        variables = self.variables_for(block)
+        return variables is None or (not variables.truth(switch) and self.can_turn(switch, block, wanted=True))
 
     # What comes round.
 
     def rounds(self) -> Iterator[Doubt]:
-        rare = [it for it in self.live if it.tests and it.kind != "loop" and not self.has_come_enough(it.first_steps)]
+        live = [*self.live, *(arm for arm in self.outline.arms if arm.runs and arm.parent in self.live)]
+        rare = [it for it in live if it.tests and it.kind != "loop" and not self.has_come_enough(it.first_steps)]
         remainders = Remainders(self.counters) if rare else None
         for block in rare:
             if remainders and remainders.decides(block) and (use := self.first_use(block, counts_saves=True)):

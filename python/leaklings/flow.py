@@ -14,6 +14,8 @@ from .places import Place
 from .syntax import ADDS_TO_A_CONTAINER, DEFINITIONS, calls_in, each_target, first_name, header_of, last_name, suites_of
 
 ARITHMETIC = {"int", "float", "bool", "min", "max", "abs", "round", "divmod", "floor", "ceil", "any", "all"}
+# With which a schedule is worked out from a counter.
+SCHEDULING = {"interp", "clip", "pow", "sqrt", "exp", "log2", "cos", "bisect", "bisect_right", "searchsorted"}
 CLOCKS = {"time", "perf_counter", "monotonic", "now"}
 # What a library's loop calls its counters, as it hands them to the user's callbacks.
 LIBRARY_COUNTERS = {"batch_idx", "global_step", "current_epoch", "num_timesteps"}
@@ -109,6 +111,8 @@ class Counters(Flow):
         super().__init__(outline, blocks)
         self.with_chance = with_chance
         self.keys.update(key_of(index, loop) for loop in loops if (index := index_of(loop.owner)))
+        # Those of the loops around the innermost. What that one looks up is its data.
+        self.epochs = {key_of(index, loop) for loop in loops[:-1] if (index := index_of(loop.owner))}
         self.filled: set[Hashable] = set()
         for block in blocks:
             for statement in block.statements:
@@ -122,10 +126,18 @@ class Counters(Flow):
     def carries(self, node: ast.expr, block: Block) -> bool:
         match node:
             case ast.Name() | ast.Attribute() | ast.Subscript(slice=ast.Constant(str())):
-                return key_of(node, block) in self.keys or last_name(node) in LIBRARY_COUNTERS
+                is_a_property = isinstance(node, ast.Attribute) and ("returned by", node.attr) in self.keys
+                return is_a_property or key_of(node, block) in self.keys or last_name(node) in LIBRARY_COUNTERS
+            case ast.Subscript(slice=index) if not self.with_chance:
+                is_by_epoch = any(
+                    key_of(it, block) in self.epochs for it in ast.walk(index) if isinstance(it, ast.Name)
+                )
+                return is_by_epoch and self.carries(index, block)
+            case ast.Call(ast.Attribute(attr="get"), [key, *_]) if not self.with_chance:
+                return self.carries(key, block)
             case ast.Call(func=ast.Name("len"), args=[items]):
                 return key_of(items, block) in self.filled
-            case ast.Call() if last_name(node.func) in ARITHMETIC:
+            case ast.Call() if last_name(node.func) in ARITHMETIC | SCHEDULING:
                 return any(self.carries(argument, block) for argument in node.args)
             case ast.Call():
                 is_by_chance = last_name(node.func) in CLOCKS or is_a_throw_of_dice(node)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .places import Place
-from .syntax import DEFINITIONS, LOOPS, has_line, is_compiled_elsewhere, suites_of
+from .syntax import DEFINITIONS, LOOPS, calls_in, has_line, header_of, is_compiled_elsewhere, suites_of
 
 # `rest` is what follows an `if` that may jump over it, as with `continue`.
 Kind = Literal["module", "function", "then", "else", "loop", "rest", "handler"]
@@ -32,6 +32,7 @@ class Block:
     first_steps: list[int] = field(default_factory=list)
     # By the outline's time.
     last_run: int = 0
+    last_step: int = 0
     # Where its test is an `and`: how many operands have ever been true together.
     operands_passed: int = 0
     # If `torch.compile` has traced it, its runs cannot be counted.
@@ -60,6 +61,8 @@ class Outline:
         # By file, each after the one around it.
         self.blocks: dict[str, list[Block]] = {}
         self.functions: dict[str, list[Block]] = {}
+        # The arms of conditional expressions. They share their lines with a block, so no frame is said to be in one.
+        self.arms: list[Block] = []
         # By the number of the action that counts its runs.
         self.counted: dict[int, Block] = {}
         # It goes up by one with each run of a block.
@@ -73,9 +76,12 @@ class Outline:
     def all(self) -> list[Block]:
         return [block for blocks in list(self.blocks.values()) for block in blocks]
 
+    def branches(self) -> list[Block]:
+        return [block for block in [*self.all(), *self.arms] if block.tests]
+
     def count(self, block: Block) -> None:
         self.time += 1
-        block.last_run = self.time
+        block.last_run, block.last_step = self.time, self.steps
         block.runs += 1
         if block.runs <= NOTED_RUNS:
             block.first_steps.append(self.steps)
@@ -84,9 +90,9 @@ class Outline:
 
     def renumber(self, old_marks: Sequence[int], new_marks: Sequence[int]) -> None:
         """Another loop has become the step. Each has its readings: one before the first step, and one after each."""
-        for block in self.all():
-            readings = [old_marks[min(step, len(old_marks) - 1)] for step in block.first_steps]
-            block.first_steps = [max(bisect_right(new_marks, reading + 1) - 1, 0) for reading in readings]
+        for block in [*self.all(), *self.arms]:
+            readings = [old_marks[min(step, len(old_marks) - 1)] for step in [*block.first_steps, block.last_step]]
+            *block.first_steps, block.last_step = [max(bisect_right(new_marks, it + 1) - 1, 0) for it in readings]
 
     def note_traced(self, number: int) -> None:
         if number in self.counted:
@@ -133,7 +139,7 @@ class Outliner:
         self.outline.blocks.setdefault(self.file, []).append(block)
         return block
 
-    def counter(self, block: Block, at: ast.stmt) -> ast.stmt:
+    def counter(self, block: Block, at: ast.stmt | ast.expr) -> ast.Expr:
         call = self.call(lambda: self.outline.count(block), at)
         [number] = map(ast.literal_eval, call.args)
         self.outline.counted[number] = block
@@ -162,6 +168,10 @@ class Outliner:
         return block
 
     def visit(self, statement: ast.stmt, block: Block) -> Block:
+        for node in [node for expression in header_of(statement) for node in ast.walk(expression)]:
+            if isinstance(node, ast.IfExp):
+                node.body = self.counted_arm(node.body, Block("then", self.file, block, statement, [node.test]))
+                node.orelse = self.counted_arm(node.orelse, Block("else", self.file, block, statement, [node.test]))
         if isinstance(statement, ast.FunctionDef):
             if not is_compiled_elsewhere(statement):
                 function = self.visit_body(statement.body, self.new("function", block, statement, []))
@@ -181,6 +191,14 @@ class Outliner:
             for suite in suites_of(statement):
                 block = self.visit_suite(suite, block)
         return block
+
+    def counted_arm(self, value: ast.expr, arm: Block) -> ast.expr:
+        """`f(x) if test else 0` becomes `(ran() and f(x)) if test else 0`."""
+        if not any(calls_in([value])):
+            return value
+        arm.statements.append(ast.copy_location(ast.Expr(value), value))
+        self.outline.arms.append(arm)
+        return ast.copy_location(ast.BoolOp(ast.And(), [self.counter(arm, value).value, value]), value)
 
     def count_operands(self, statement: ast.If, then: Block) -> None:
         """`a and b` becomes `a and passed() and b`, to tell which of them keeps the block from running."""

@@ -11,6 +11,7 @@ import torch
 from . import places, shape, shells
 from .ahead import Ahead, doubt
 from .batches import Variety
+from .bounds import PAST_THE_LIMIT, unreached_bounds
 from .decisions import Decisions
 from .flow import MadeUp
 from .host import HostWatch
@@ -32,8 +33,6 @@ SPARE_SECONDS = 10
 SECONDS_TO_FINISH = 5
 # Of a simulated GPU whose size nobody has named. A leak is not left to fill it.
 FULL_ENOUGH = 0.75
-# A queue is followed until so many times the steps that filled it, to see that the growth ends there.
-PAST_THE_LIMIT = 1.3
 # With `--steps`, a loop that is probably not the work is stopped too, after this many times as many iterations.
 PATIENCE = 100
 COPIES_OF_A_LEAK = 4
@@ -133,6 +132,8 @@ class Pace:
         for path, step in self.host.full_at.items() if is_growing or self.host.is_growing() else []:
             if source.steps < PAST_THE_LIMIT * step + USUAL_STEPS:
                 doubts.append(Doubt("Limit", f"`{path}` reaches its `maxlen` near step {step}", [], path, step))
+        if is_growing or self.host.is_growing():
+            doubts += unreached_bounds(ahead)
         variety = Variety(totals)
         is_unsettled = ahead.is_in_the_first_pass() or not variety.has_settled()
         may_be_larger = variety.has_risen_lately() or (is_unsettled and not ahead.has_seen_all_the_data())

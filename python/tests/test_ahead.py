@@ -7,6 +7,7 @@ import textwrap
 import pytest
 from leaklings import places
 from leaklings.ahead import Ahead
+from leaklings.bounds import unreached_bounds
 from leaklings.decisions import Decisions
 from leaklings.flow import MadeUp
 from leaklings.instrument import HOOK, Hook
@@ -37,6 +38,7 @@ def look(tmp_path):
             if outline.steps == steps:
                 ahead = Ahead(outline, places.stack(sys._getframe(1))[::-1], began[0], has_ranks=False)
                 found.extend(ahead.doubts(MadeUp(outline, read_at)))
+                look.bounds = list(unreached_bounds(ahead))
                 look.length = ahead.length(steps)
                 raise Stopped
 
@@ -141,6 +143,107 @@ def test_a_size_that_goes_with_the_steps_is_waited_for(look, size, doubts):
     assert look(f"\nfor step in range(10**6):\n length = {size}\n gpu([0][:length])\n update()") == doubts
 
 
+@pytest.mark.parametrize(
+    ("setting", "doubts"),
+    [
+        ("if epoch == 8: size = 1024", ["Code 5"]),
+        ("if epoch == 8: is_on = True", ["Code 5"]),
+        ("if epoch == 8: rate = 0.1", []),
+        ("if args.off: size = 1024", []),
+        ("size = {8: 1024}.get(epoch, size)", ["Shapes 7"]),
+        ("size = ([64] * 90)[epoch]", ["Shapes 7"]),
+        ("size = [64, 32][epoch % 2]", []),
+        ("size = int(types.SimpleNamespace(interp=max).interp(epoch, 64))", ["Shapes 7"]),
+        ("args.requires_grad = epoch >= 20", ["Code 5"]),
+        ("args.requires_grad = epoch >= 2", []),
+        ("args.requires_grad = args.off", []),
+    ],
+)
+def test_a_size_or_a_switch_that_an_epoch_sets_is_waited_for(look, setting, doubts):
+    code = f"""
+        size, is_on = 64, False
+
+        for epoch in range(90):
+            {setting}
+            for index in range(10):
+                gpu([0][:size]); update()
+                if is_on: gpu()"""
+    assert look(code) == doubts
+
+
+def test_a_property_passes_a_counter_on(look):
+    code = """
+        class Schedule:
+            count = 0
+            @property
+            def length(self): return 128 << self.count // 1000
+        schedule = Schedule()
+        while True:
+            gpu([0][:schedule.length]); schedule.count += 1; update()"""
+    assert look(code) == ["Shapes 8"]
+
+
+@pytest.mark.parametrize(
+    ("value", "steps", "doubts"),
+    [
+        ("gpu() if step >= 2000 else 0", 50, ["Code 4"]),
+        ("0 if step < 2000 else gpu()", 50, ["Code 4"]),
+        ("gpu() if step >= 2000 else 0", 2010, []),
+        ("gpu() if step % 200 == 199 else 0", 450, ["Rounds 4"]),
+        ("gpu() if step % 200 == 199 else 0", 620, []),
+        ("gpu() if args.off else 0", 50, []),
+        ("str(step) if step >= 2000 else 0", 50, []),
+    ],
+)
+def test_a_conditional_expression_is_a_branch(look, value, steps, doubts):
+    assert look(f"\nfor step in range(10**6):\n update()\n result = {value}", steps) == doubts
+
+
+def test_a_jump_over_a_clean_up_is_waited_for(look):
+    code = """
+        caches = {}
+        def serve(request, is_cancelled):
+            caches[request] = gpu(); update()
+            if is_cancelled:
+                return
+            del caches[request]
+        for request in range(10**6):
+            serve(request, request % 150 == 149)"""
+    assert look(code) == ["Code 6"]
+    assert look(code, steps=320) == ["Rounds 6"]
+    assert look(code.replace("del caches[request]", "print(request)")) == []
+
+
+@pytest.mark.parametrize(
+    ("keeping", "is_a_bound"),
+    [
+        ("if len(kept) < args.every: kept.append(gpu())", True),
+        ("kept.append(gpu()); kept = kept[-args.every:]", True),
+        ("kept.append(gpu()); del kept[:-100]", True),
+        ("cached(step)", True),
+        ("cached(0)", False),
+        ("unlimited(step)", False),
+        ("kept.append(gpu()); last = kept[-100:]", False),
+        ("if len(kept) < 100: gpu()", False),
+    ],
+)
+def test_a_limit_on_a_collection_is_waited_for_until_it_has_shown(look, keeping, is_a_bound):
+    code = f"""
+        from functools import lru_cache
+        @lru_cache(maxsize=100)
+        def cached(key): return gpu()
+        @lru_cache(maxsize=None)
+        def unlimited(key): return gpu()
+        kept = []
+        for step in range(10**6):
+            {keeping}
+            update()"""
+    look(code)
+    assert len(look.bounds) == is_a_bound
+    look(code, steps=210)
+    assert look.bounds == []
+
+
 def test_what_a_continue_jumps_over_has_not_run(look):
     assert look("\nfor step in range(10**6):\n update()\n if step < 500:\n  continue\n gpu()") == ["Code 6"]
 
@@ -202,7 +305,7 @@ def f(x):
         with open(__file__):
             if i and x > 1:
                 continue
-            x += 1
+            x += abs(1) if x < 99 else int()
     else:
         return x
 calls = 0
