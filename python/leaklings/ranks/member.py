@@ -16,6 +16,7 @@ from ..processes import SPAWNED_RANKS
 from ..values import Values
 from . import groups, holders
 from .collectives import Collectives
+from .last import has_a_branch_for_the_last_rank
 from .mailbox import Mailbox
 
 
@@ -81,4 +82,10 @@ class Member:
         gpus = torch.cuda.device_count() if visible is None else len(visible.split(","))
         on_the_node = min(world, gpus, int(os.environ.get("LOCAL_WORLD_SIZE") or world))
         communicators = len(self.collectives.communicators) if self.collectives else 0
-        return schema.Rank(rank, world, on_the_node, communicators, self.wanted)
+        return schema.Rank(rank, world, on_the_node, communicators, self.wanted or self.with_the_last(world))
+
+    def with_the_last(self, world: int) -> list[int]:
+        """The ranks to run, if the last has code of its own and only the usual ones have run."""
+        usual = self.job.settings.ranks
+        is_missed = self.values is not None and usual == [0, 1] and world > len(usual)
+        return [*usual, world - 1] if is_missed and has_a_branch_for_the_last_rank(self.job.outline) else []

@@ -203,7 +203,7 @@ impl Probe {
         let mut run = self.run(plan)?;
         plan.gpus = run.gpus;
         while plan.ranks.widen(&run.processes)? {
-            self.note("Running it again, with each of the ranks that send to one another.");
+            self.note("Running it again, with the other ranks that can differ.");
             run = self.run(plan)?;
         }
         self.check(&run)?;

@@ -11,7 +11,7 @@ const MOST_RANKS: usize = 16;
 pub struct Choice {
     /// The one that the user has asked about.
     asked: Option<usize>,
-    /// Those that send to one another, as a pipeline's stages do.
+    /// Those that a run has asked for, as a pipeline's stages do for one another.
     partners: BTreeSet<usize>,
 }
 

@@ -49,6 +49,15 @@ fn ddp_and_fsdp_have_the_peaks_that_they_have_with_no_probe() {
 #[needs(pytorch)]
 #[test]
 #[ignore = "slow: `.ci/run --all` runs it"]
+fn the_last_rank_runs_if_it_has_code_of_its_own() {
+    let answer = ask("--json --steps 12 -- torchrun --nproc-per-node 4 last_rank.py");
+    assert_eq!(ranks_of(&answer), [0, 1, 3]);
+    says(&answer, &["This is rank 3.", "device 3 grows 4 MiB a step", "outputs[*]"]);
+}
+
+#[needs(pytorch)]
+#[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn small_collectives_have_values() {
     is_steady(&ask("--json -- torchrun --nnodes 2 --nproc-per-node 4 collectives.py"));
 }
