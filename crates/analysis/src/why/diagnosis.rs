@@ -6,7 +6,7 @@ use super::{
     explain_the_peak,
 };
 use crate::findings::{Counter, Finding, Verdict, growth, without_reference};
-use record::script::{Doubt, DoubtKind, Ending, Script, Variable};
+use record::script::{Doubt, DoubtKind, Ending, Role, Script, Variable};
 use record::{Curve, Moment, Place, Record};
 use serde::Serialize;
 
@@ -73,13 +73,18 @@ pub struct Summary {
 impl Diagnosis {
     /// The record has the captures of the second run too. `ending` is for an input that is no script.
     pub fn new(name: String, input: Input, record: Record, ending: Option<Finding>) -> Self {
-        let findings =
+        let mut findings =
             Vec::from_iter(ending.into_iter().chain(without_reference::findings(&record)));
         let device = without_reference::fullest_device(&record.curve);
         let is_snapshot = matches!(input, Input::Snapshot { .. });
         let at = |moment| explain(&record, Question { finding: None, moment, device }, &[]);
-        let problem = findings.iter().find_map(|it| explain_finding(&record, it, device));
-        let harmless = growth::growths(&record).harmless.into_iter().next();
+        let mut problem = findings.iter().find_map(|it| explain_finding(&record, it, device));
+        let mut harmless = growth::growths(&record).harmless.into_iter().next();
+        if findings.len() == 1 && problem.take_if(|it| is_a_sweep_of_widths(&record, it)).is_some()
+        {
+            let message = "Its later models are larger, and the earlier ones are freed.".to_owned();
+            harmless = findings.pop().map(|it| Finding { message, measure: None, ..it });
+        }
         let of_the_harmless = harmless.as_ref().and_then(|it| explain_finding(&record, it, device));
         let room = match &input {
             Input::Script { trial: Some(trial), .. } => Some(trial.budget.room().usual),
@@ -238,6 +243,17 @@ fn limit_of_the_growth((script, explanation): (&Script, &Explanation)) -> Option
     let path = on_the_host.or(main_suspect(explanation).map(|variable| &variable.path))?;
     let is_in = |queue: &str| path.starts_with(queue.split(" (in ").next().unwrap_or(queue));
     script.reached.doubts.iter().find(|doubt| doubt.queue.as_deref().is_some_and(is_in))?.step
+}
+
+/// Whether the whole job has run, and what has grown is only the size of its weights, not their number.
+fn is_a_sweep_of_widths(record: &Record, growth: &Explanation) -> bool {
+    let suspects = || growth.holders.iter().filter(|holder| holder.suspect);
+    let mut variables = suspects().filter_map(|holder| holder.variable.as_ref());
+    record.script.as_ref().is_some_and(|script| matches!(script.ending, Ending::Finished))
+        && matches!(growth.moment, Moment::AfterStep { .. })
+        && main_suspect(growth).is_some_and(|variable| variable.role != Role::Other)
+        && variables.any(|variable| variable.role == Role::Parameter)
+        && suspects().all(|holder| !holder.gains_handles && holder.nodes == 0)
 }
 
 fn main_suspect(explanation: &Explanation) -> Option<&Variable> {

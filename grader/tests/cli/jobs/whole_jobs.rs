@@ -96,6 +96,31 @@ fn what_was_not_reached_makes_the_verdict_and_the_fit_unknown() {
 
 #[needs(pytorch)]
 #[test]
+fn a_collection_with_a_limit_is_followed_until_it_is_full() {
+    let answer = ask("    if len(kept) < 1200:\n        kept.append(scores.detach())", "--gpu t4");
+    assert_eq!([&answer["verdict"], &answer["fit"]["answer"]], ["steady", "fits"]);
+}
+
+#[needs(pytorch)]
+#[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
+fn ever_wider_models_grow_only_if_they_are_kept() {
+    let sweep = "
+kept = []
+for width in [1024, 2048, 4096, 8192, 16384]:
+    model = torch.nn.Linear(1024, width).cuda()
+    optimizer = torch.optim.AdamW(model.parameters())
+    for _ in range(20):
+        model(torch.empty(1024, 1024, device='cuda')).mean().backward()
+        optimizer.step()
+";
+    let project = Project::with_pytorch();
+    says(&project.ask(sweep, ""), &["✓ steady", "Its later models are larger"]);
+    assert_eq!(project.ask(&format!("{sweep}    kept.append(model)"), "")["verdict"], "grows");
+}
+
+#[needs(pytorch)]
+#[test]
 fn a_few_bytes_a_step_are_weighed_against_the_card() {
     let answer = ask("    kept.append(loss.detach())", "--gpu t4");
     assert_eq!([&answer["verdict"], &answer["fit"]["answer"]], ["steady", "fits"]);
