@@ -25,6 +25,12 @@ impl Source {
         Self { language, files: [(language.entry_file.to_owned(), text.into())].into() }
     }
 
+    /// Whether it has code outside its entry file, where the bug may be.
+    pub fn has_modules(&self) -> bool {
+        let Language { entry_file, extension, .. } = self.language;
+        self.files.keys().any(|file| file != entry_file && file.ends_with(extension))
+    }
+
     /// A missing folder has no files, which the compiler then reports as the student's to mend.
     pub fn read(language: &'static Language, folder: &Path) -> Result<Self> {
         Self::read_with(language, folder, Links::Follow)

@@ -47,7 +47,7 @@ fn excess_removed(curve: &Curve, findings: &[Finding], standard: Standard<'_>) -
     let whole = counter.format(excess);
     let share = (100.0 * removed / excess).round().min(99.0);
     Some(format!(
-        "This removes {share}% of the starter's excess: {} of {whole}.",
+        "This removes {share}% of the starter's excess over the solution: {} of {whole}.",
         counter.format(removed)
     ))
 }

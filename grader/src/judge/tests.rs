@@ -165,7 +165,7 @@ fn a_half_fix_is_told_its_share_and_the_starter_is_not() {
     let notes_on = |run: Run| notes::notes(&run, &example.findings(&run), example.standard());
     assert_eq!(
         notes_on(run(curve(|step| 10 * MIB + step * MIB / 4))),
-        ["This removes 75% of the starter's excess: 9 MiB of 12 MiB."]
+        ["This removes 75% of the starter's excess over the solution: 9 MiB of 12 MiB."]
     );
     assert!(notes_on(run(leaking())).is_empty() && notes_on(run(flat())).is_empty());
 }

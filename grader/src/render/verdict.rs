@@ -108,8 +108,9 @@ fn next_steps(graded: &Graded, folder: &Path) -> Vec<Line> {
     {
         arguments += &format!(" --source {quoted}");
     }
-    let mut steps =
-        vec![format!("Open   {}", shown(&folder.join(graded.source.language.entry_file)))];
+    let entry = shown(&folder.join(graded.source.language.entry_file));
+    let others = if graded.source.has_modules() { " and the files beside it" } else { "" };
+    let mut steps = vec![format!("Open   {entry}{others}")];
     if graded.verdict().is_about_the_curve() || graded.curve().out_of_memory {
         steps.push(format!("Ask    {}", command(&format!("why {arguments}"))));
     }

@@ -34,7 +34,9 @@ pub fn question_files(exercise: &Exercise) -> Result<[(String, String); 2]> {
         escape_markdown(&manifest.title.0),
         manifest.minutes.0
     );
-    for (index, Exercise { language, .. }) in versions.iter().enumerate() {
+    for (index, version) in versions.iter().enumerate() {
+        let language = &version.language;
+        let others = if version.starter()?.has_modules() { " and the files beside it" } else { "" };
         let file = format!(
             "exercises/{}/{}",
             exercise.folder_name(),
@@ -43,7 +45,9 @@ pub fn question_files(exercise: &Exercise) -> Result<[(String, String); 2]> {
         let track =
             if **language == RUST { String::new() } else { format!(" --track {}", language.name) };
         head += &match index {
-            0 => format!(" Edit `{file}`, and run `cargo run -p grader -- check {number}{track}`."),
+            0 => format!(
+                " Edit `{file}`{others}, and run `cargo run -p grader -- check {number}{track}`."
+            ),
             _ => format!(
                 " In {}, edit `{}/`, and add `{}`.",
                 language.title,

@@ -3,7 +3,7 @@
 use super::{Page, beside, holder, place, unshown};
 use crate::findings::Counter;
 use crate::render::{Line, Tone, count};
-use crate::why::{Cycle, Holder};
+use crate::why::{Cycle, Holder, How};
 use record::{Origin, format_bytes};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -140,7 +140,12 @@ fn totals(page: &Page<'_>, shown: &[&Holder]) -> Vec<Line> {
 
     let mut lines = Vec::new();
     for holder in &named {
-        let text = format!("{}{}", holder::heading(holder), unshown::remark(holder));
+        let gradients = holder.parts.iter().filter(|part| part.how == How::Gradient);
+        let with = match gradients.map(|part| part.bytes).sum() {
+            0 => String::new(),
+            bytes => format!(", with {} of gradients", format_bytes(bytes)),
+        };
+        let text = format!("{}{with}{}", holder::heading(holder), unshown::remark(holder));
         lines.extend(page.row(Tone::Plain, holder.bytes, &text));
     }
     if !others.is_empty() {

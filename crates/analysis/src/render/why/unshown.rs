@@ -2,10 +2,11 @@
 
 use super::Page;
 use crate::why::Holder;
+use record::Moment;
 use std::cmp::Reverse;
 
-/// Of those that are not shown: the largest of all, any other with a quarter of the memory, and the
-/// largest temporaries of an op that has run out.
+/// Of those that are not shown: the largest of all, any other with a quarter of the memory or an
+/// eighth of a peak, and the largest temporaries of an op that has run out.
 pub(super) fn worth_a_line<'a>(page: &Page<'a>, shown: &[&Holder]) -> Vec<&'a Holder> {
     let holders = &page.explanation.holders;
     let all: u64 = holders.iter().map(|holder| holder.bytes).sum();
@@ -18,12 +19,14 @@ pub(super) fn worth_a_line<'a>(page: &Page<'a>, shown: &[&Holder]) -> Vec<&'a Ho
     let is_the_largest = |it: &Holder| {
         it.bytes == largest && holders.iter().filter(|it| it.bytes == largest).count() == 1
     };
-    let has_run_out = page.explanation.moment == record::Moment::OutOfMemory;
+    let has_run_out = page.explanation.moment == Moment::OutOfMemory;
     let temporaries =
         rest.iter().copied().find(|it| has_run_out && it.is_temporary() && it.bytes >= all / 100);
+    let is_a_peak = !matches!(page.explanation.moment, Moment::AfterStep { .. } | Moment::End);
+    let telling = if is_a_peak { all / 8 } else { all / 4 };
     rest.retain(|&holder| {
         is_the_largest(holder)
-            || holder.bytes >= all / 4
+            || holder.bytes >= telling
             || temporaries.is_some_and(|it| std::ptr::eq(it, holder))
     });
     rest
