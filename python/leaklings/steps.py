@@ -192,5 +192,10 @@ def of_inference(sources: list[Source]) -> Source | None:
     calls = [source for source in sources if source.kind != "Loop" and source.steps >= SHORTEST_LOOP]
     candidates = with_the_model or calls or loops
     most_ops = max((source.total.ops for source in candidates), default=0)
-    busy = sorted((source for source in candidates if 2 * source.total.ops >= most_ops), key=lambda it: it.steps)
-    return next((source for source in busy if source.steps >= ENOUGH_FOR_A_CURVE), busy[-1] if busy else None)
+    busy = [source for source in candidates if 2 * source.total.ops >= most_ops]
+    long_enough = [source for source in busy if source.steps >= ENOUGH_FOR_A_CURVE]
+    if not long_enough:
+        return max(reversed(busy), key=lambda it: it.steps, default=None)
+    # A generator's loop and its consumer's take turns to be one ahead. The choice must not change with each turn.
+    fewest = min(source.steps for source in long_enough)
+    return next(source for source in long_enough if source.steps <= fewest + 1)

@@ -121,6 +121,20 @@ for width in [1024, 2048, 4096, 8192, 16384]:
 
 #[needs(pytorch)]
 #[test]
+fn a_loop_over_a_generator_is_stopped_when_it_has_shown_enough() {
+    let script = "
+model = torch.nn.Linear(1024, 1024).cuda()
+def outputs():
+    for _ in range(10**8):
+        yield model(torch.empty(1024, 1024, device='cuda'))
+for output in outputs():
+    output.sum()
+";
+    says(&Project::with_pytorch().ask(script, ""), &["✓ steady", "More would show nothing new"]);
+}
+
+#[needs(pytorch)]
+#[test]
 fn a_few_bytes_a_step_are_weighed_against_the_card() {
     let answer = ask("    kept.append(loss.detach())", "--gpu t4");
     assert_eq!([&answer["verdict"], &answer["fit"]["answer"]], ["steady", "fits"]);
