@@ -86,6 +86,7 @@ fn of_two_loose_files_the_one_of_the_exercise_is_marked() {
 
 /// A program that does not compile costs no run, and shows where it was put.
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn each_program_of_the_course_is_known_by_its_contents_after_heavy_editing() {
     let workbook = Workbook::whole();
     let numbers = Vec::from_iter(stock::numbers().filter(|&number| stock::has(number)));

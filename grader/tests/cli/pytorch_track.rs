@@ -80,7 +80,7 @@ fn why_points_at_the_code_that_matters() {
         (35, "DDP's buckets"),
         (41, "F.cross_entropy(model(sounds), words)"),
     ];
-    for (number, words) in expected.into_iter().filter(|(number, _)| crate::stock::has(*number)) {
+    for (number, words) in crate::stock::sample(expected).filter(|(it, _)| crate::stock::has(*it)) {
         let answer =
             run(&workbook, &format!("why {number} --json --timeout 120")).expect(0, &[]).json();
         says(&answer, &[words]);
@@ -141,6 +141,7 @@ fn failures_and_shortcuts_get_the_verdicts_that_they_do_in_rust() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn python_has_more_time_than_rust() {
     let Some(workbook) = Workbook::with(&[1]) else { return };
     // On half a core, the capstone's solution needs more than Rust's 20 seconds.
@@ -202,6 +203,7 @@ fn marking_takes_a_fix_on_either_track() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn an_instructor_adds_an_exercise_on_one_track_and_then_on_the_other() {
     let Some(workbook) = Workbook::with(&[1]) else { return };
     workbook.run("new in_rust").expect(0, &[]);

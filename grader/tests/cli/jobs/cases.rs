@@ -44,7 +44,7 @@ fn has_the_bare_peak(project: &Project, answer: &Value, recorded: &Value) {
 #[test]
 fn each_buggy_script_gets_its_verdict_holder_line_and_peak() {
     let project = Project::with_pytorch();
-    for folder in folders() {
+    for folder in crate::stock::sample(folders()) {
         let expect = read_json(&folder.join("expect.json"));
         let answer = ask(&project, &folder.join("buggy.py"), "");
         let text = text_of(&answer);

@@ -27,6 +27,7 @@ fn is_steady(answer: &Value) {
 /// The figures are those of PyTorch alone, as rank 0 of 8 on the null runtime.
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn ddp_and_fsdp_have_the_peaks_that_they_have_with_no_probe() {
     let ddp = ask(&format!("--json --gpu rtx3090 -- {EIGHT} ddp.py"));
     is_steady(&ddp);
@@ -205,6 +206,7 @@ fn a_scheme_has_a_lesson_only_where_it_holds_more_than_it_needs() {
 
 #[needs(pytorch)]
 #[test]
+#[ignore = "slow: `.ci/run --all` runs it"]
 fn ddp_rebuilds_its_buckets_after_micro_batches_without_a_reduction() {
     let answer = ask("--json -- torchrun --nproc-per-node 2 copies.py ddp views no_sync");
     is_steady(&answer);
